@@ -1,0 +1,1 @@
+"""Split TPU programs between host and device by equality saturation."""

@@ -1,0 +1,1 @@
+"""Operations, values, types, attributes, diagnostics and the verifier."""

@@ -1,0 +1,1 @@
+"""Facts about TensorFlow: its ops, devices, meshes and effects."""

@@ -1,0 +1,64 @@
+"""The op table: what is known about each TensorFlow op. docs/ops.md describes the columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+MARKER = "_xla_outside_compilation"
+MAP_MARKER = "_xla_map_outside_compilation"
+
+
+class OpInfo(NamedTuple):
+    in_dialect: bool = False
+    """MLIR has a definition of the op."""
+    effect_class: str = "unknown"
+    """`pure`, `declared`, `custom` or `unknown`."""
+    effects: str = ""
+    """For class `declared`, a list of `mode:Resource@where`."""
+    on_device: bool = False
+    """The device can compile the op, provided that it handles no strings."""
+    on_cpu: bool = False
+    properties: frozenset[str] = frozenset()
+
+
+_UNKNOWN = OpInfo()
+
+
+class OpTable:
+    """TensorFlow's ops, overlaid with those that a user declared."""
+
+    def __init__(self, declared: Mapping[str, OpInfo] | None = None) -> None:
+        self.declared = dict(declared or {})
+
+    def __getitem__(self, name: str) -> OpInfo:
+        """An op that nobody declared has unknown effects and no device kernel."""
+        return self.declared.get(name) or _built_in(name)
+
+
+BUILT_IN_OPS = OpTable()
+
+
+@cache
+def _rows() -> dict[str, str]:
+    lines = Path(__file__).with_name("ops.tsv").read_text(encoding="utf-8").splitlines()
+    return {line.partition("\t")[0]: line for line in lines[1:]}
+
+
+@cache
+def _built_in(name: str) -> OpInfo:
+    row = _rows().get(name) if name.startswith("tf.") else None
+    if row is None:
+        return _UNKNOWN
+    fields = ["" if field == "-" else field for field in row.split("\t")]
+    _, in_dialect, effect_class, effects, device, listed, cpu_kernel, _, properties = fields
+    return OpInfo(
+        in_dialect == "yes",
+        effect_class,
+        effects,
+        "yes" in (device, listed),
+        cpu_kernel == "yes",
+        frozenset(properties.split(",") if properties else ()),
+    )
