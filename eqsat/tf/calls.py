@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from eqsat.ir.attributes import as_string, as_symbol
+from eqsat.ir.attributes import as_string, as_symbol, symbols_in
 from eqsat.ir.core import Module, Operation
 
 _CALLEE_ATTRIBUTE = {
@@ -28,3 +28,11 @@ def callee(op: Operation) -> str | None:
     """The function that a call names. `tf.If`, `tf.Case` and `tf.While` are not calls."""
     attribute = _CALLEE_ATTRIBUTE.get(op.name)
     return None if attribute is None else as_symbol(op.attributes.get(attribute))
+
+
+def callees(op: Operation) -> list[str]:
+    """Every function that `op` may run: a call's callee, or each symbol in its attributes."""
+    name = callee(op)
+    if name is not None:
+        return [name]
+    return [symbol for text in op.attributes.values() for symbol in symbols_in(text)]
