@@ -6,6 +6,7 @@ Readers take `None` for an absent attribute, and return `None` when the text is 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Mapping
 
 STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 """A pattern for one string literal."""
@@ -18,6 +19,9 @@ _INTEGER = re.compile(r"(-?)(0x[0-9A-Fa-f]{1,64}|[0-9]{1,80})(?:\s*:\s*(?:[su]?i
 _BARE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*")
 _SYMBOL = re.compile(rf"@({STRING}|[A-Za-z0-9_$.\-]+)")
 _ENTRY = re.compile(rf"({STRING}|[^\s=]+)\s*(?:=\s*(.*))?", re.DOTALL)
+_DENSE_ARRAY = re.compile(r"array<i[0-9]+(?::([^>]*))?>")
+_DENSE_VECTOR = re.compile(r"dense<\[?([^>\]]*)\]?> : (?:vector|tensor)<([0-9]{1,4})xi[0-9]+>")
+_TYPED_VALUE = re.compile(rf"(?:[^\s<]++|\w++<(?:{STRING}|[^\">]++)*+>) : (.+)")
 _PUNCTUATION = re.compile(rf"{STRING}|->|>=|[<(\[{{>)\]}},]")
 
 
@@ -74,6 +78,18 @@ def as_array(text: str | None) -> list[str] | None:
     return split_list(text[1:-1])
 
 
+def as_integers(text: str | None) -> list[int] | None:
+    """The numbers in `array<i32: 1, 2>`, or in a short `dense<[1, 2]>` of rank 1."""
+    match = _DENSE_ARRAY.fullmatch(text or "") or _DENSE_VECTOR.fullmatch(text or "")
+    if match is None:
+        return None
+    items = split_list(match[1] or "")
+    numbers = [number for number in map(as_int, items) if number is not None]
+    if len(numbers) != len(items):
+        return None
+    return numbers * int(match[2]) if match.re is _DENSE_VECTOR and len(items) == 1 else numbers
+
+
 def as_dictionary(text: str | None) -> dict[str, str] | None:
     if text is None or not (text.startswith("{") and text.endswith("}")):
         return None
@@ -97,6 +113,28 @@ def symbols_in(text: str) -> list[str]:
     if "@" not in text:
         return []
     return [_unquote(name) for name in re.findall(rf"{STRING}|{_SYMBOL.pattern}", text) if name]
+
+
+def value_type(text: str) -> str | None:
+    """The type of a constant such as `1 : i32` or `dense<1> : tensor<2xi32>`."""
+    if text in ("true", "false"):
+        return "i1"
+    match = _TYPED_VALUE.fullmatch(text)
+    return None if match is None else match[1]
+
+
+def dense_array(element_type: str, numbers: Iterable[int]) -> str:
+    listed = ", ".join(map(str, numbers))
+    return f"array<{element_type}: {listed}>" if listed else f"array<{element_type}>"
+
+
+def dictionary(entries: Mapping[str, str]) -> str:
+    """A dictionary attribute, sorted by key as MLIR prints it."""
+    items = [
+        identifier(key) if text == "unit" else f"{identifier(key)} = {text}"
+        for key, text in sorted(entries.items())
+    ]
+    return f"{{{', '.join(items)}}}"
 
 
 def quote(contents: str | bytes) -> str:

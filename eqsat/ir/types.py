@@ -87,6 +87,18 @@ def tuple_type(elements: Iterable[str]) -> str:
     return f"tuple<{', '.join(elements)}>"
 
 
+@lru_cache(maxsize=8192)
+def as_function(type: str) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
+    """The input and output types of a function type."""
+    # With its arrows turned into separators, the outermost one splits the type.
+    inputs = next(iter(split_list(type.replace(") -> ", "),   "))), "")
+    outputs = type[len(inputs) + len(" -> ") :]
+    if not (inputs.startswith("(") and type.startswith(" -> ", len(inputs))):
+        return None
+    listed = split_list(outputs[1:-1]) if outputs.startswith("(") else [outputs]
+    return tuple(split_list(type[1 : len(inputs) - 1])), tuple(listed)
+
+
 def function_type(inputs: Iterable[str], outputs: Sequence[str]) -> str:
     bare = len(outputs) == 1 and not outputs[0].startswith("(")
     results = outputs[0] if bare else f"({', '.join(outputs)})"

@@ -1,0 +1,77 @@
+"""Which HLO ops share a custom form, and which attributes are properties."""
+
+from __future__ import annotations
+
+from eqsat.tf.ops import BUILT_IN_OPS
+
+HLO_DIALECTS = ("mhlo", "stablehlo")
+
+
+def hlo_ops(names: str) -> list[str]:
+    """The ops of these short names, in both HLO dialects."""
+    return [f"{dialect}.{name}" for name in names.split() for dialect in HLO_DIALECTS]
+
+
+HLO_UNARY = hlo_ops(
+    "abs cbrt ceil convert cosine count_leading_zeros exponential exponential_minus_one floor "
+    "imag log log_plus_one logistic negate not popcnt real round_nearest_afz round_nearest_even "
+    "rsqrt sign sine sqrt tan tanh"
+)
+HLO_BINARY = hlo_ops(
+    "add and atan2 divide maximum minimum multiply or power remainder shift_left "
+    "shift_right_arithmetic shift_right_logical subtract xor"
+)
+HLO_SAME_TYPE = [*HLO_UNARY, *HLO_BINARY, *hlo_ops("clamp"), "mhlo.copy", "mhlo.erf"]
+"""Written with one type if all operands and the result have it, and otherwise with a signature."""
+HLO_FUNCTIONAL = hlo_ops("reshape bitcast_convert is_finite dynamic_reshape dynamic_update_slice")
+"""Always written with a signature."""
+
+_HLO_PROPERTIES = {
+    "all_reduce": "channel_handle replica_groups use_global_device_ids",
+    "broadcast": "broadcast_sizes",
+    "broadcast_in_dim": "broadcast_dimensions",
+    "compare": "compare_type comparison_direction",
+    "concatenate": "dimension",
+    "constant": "value",
+    "dot": "precision_config",
+    "dot_general": "algorithm dot_dimension_numbers precision_config",
+    "dynamic_slice": "slice_sizes",
+    "gather": "dimension_numbers indices_are_sorted slice_sizes",
+    "get_dimension_size": "dimension",
+    "get_tuple_element": "index",
+    "infeed": "infeed_config layout",
+    "iota": "iota_dimension",
+    "map": "dimensions",
+    "outfeed": "outfeed_config",
+    "pad": "edge_padding_high edge_padding_low interior_padding",
+    "recv": "channel_handle is_host_transfer source_target_pairs",
+    "reduce": "dimensions",
+    "reverse": "dimensions",
+    "send": "channel_handle is_host_transfer source_target_pairs",
+    "slice": "limit_indices start_indices strides",
+    "sort": "dimension is_stable",
+    "transpose": "permutation",
+}
+_PROPERTIES = {
+    "arith.constant": "value",
+    "builtin.module": "sym_name sym_visibility",
+    "cf.cond_br": "operandSegmentSizes",
+    "func.call": "callee",
+    "func.func": "arg_attrs function_type res_attrs sym_name sym_visibility",
+    "tf_device.cluster": "policy",
+    "tf_device.cluster_func": "func",
+    "tf_device.launch": "device",
+    "tf_device.launch_func": "device func",
+    "tf_device.receive": "key src_host",
+    "tf_device.remote_run": "callee host",
+    "tf_device.replicate": "devices n operandSegmentSizes",
+    "tf_device.send": "dst_host key",
+    **{name: keys for short, keys in _HLO_PROPERTIES.items() for name in hlo_ops(short)},
+}
+
+
+def declared_properties(name: str) -> frozenset[str]:
+    """The attributes that the op's definition declares, as far as they are known."""
+    if name in _PROPERTIES:
+        return frozenset(_PROPERTIES[name].split())
+    return BUILT_IN_OPS[name].properties
