@@ -201,10 +201,7 @@ def _receive(reader: OpReader, name: str) -> Parts:
 
 def _elementwise(reader: OpReader, name: str) -> Parts:
     """`%a, %b : type`, with a signature in place of the type where types differ."""
-    if reader.peek() == "(":
-        uses = reader.enclosed_uses()
-    else:
-        uses = reader.uses()
+    uses = reader.enclosed_uses() if reader.peek() == "(" else reader.uses()
     attributes = reader.dictionary()
     reader.expect(":")
     start = reader.position

@@ -1,0 +1,83 @@
+"""Printing a module with a location on every op, as TensorFlow stores one in a string."""
+
+from __future__ import annotations
+
+import re
+
+from eqsat.ir.attributes import STRING, quote
+from eqsat.ir.core import Block, Module, Operation, Region
+from eqsat.syntax.printer import print_module
+from eqsat.syntax.scanner import NAME
+from eqsat.syntax.terms import referenced_aliases
+
+_UNKNOWN = "loc(unknown)"
+_ALIAS = re.compile(rf"loc\((#{NAME})\)")
+
+
+def print_with_locations(module: Module) -> str:
+    """The text of `module`, complete in itself, with each op's location as an alias.
+
+    An op keeps its own `loc`, and otherwise gets the place of its `offset` in `module.source`.
+    To print a part of a program, pass `program.replace(op=part)`.
+    """
+    locator = _Locator(module)
+    top = locator.located(module.op)
+    texts = (text for op in top.walk() for text in op.attributes.values())
+    trailer = module.trailer if any("dense_resource<" in text for text in texts) else ""
+    aliases = [(name, loc) for loc, name in locator.names.items()]
+    return print_module(Module(top, module.source, module.syntax, aliases, trailer))
+
+
+class _Locator:
+    """Gives out the aliases `#loc`, `#loc1` and so on, in place of the module's own."""
+
+    def __init__(self, module: Module) -> None:
+        self.names = {_UNKNOWN: "#loc"}
+        """The alias of each location. Each comes after those that it refers to."""
+        self._module = module
+        self._definitions = dict(module.aliases)
+        self._renamed: dict[str, str] = {}
+
+    def located(self, op: Operation) -> Operation:
+        loc = self._as_alias(op.loc or self._place(op))
+        regions = [Region([self._block(block) for block in each.blocks]) for each in op.regions]
+        attributes = {key: self._rename_in(text) for key, text in op.attributes.items()}
+        copy = op.replace(attributes=attributes, regions=regions)
+        copy.loc = loc
+        return copy
+
+    def _block(self, block: Block) -> Block:
+        return Block(block.arguments, [self.located(op) for op in block.operations])
+
+    def _place(self, op: Operation) -> str:
+        if op.offset < 0:
+            return _UNKNOWN
+        place = self._module.locate(op)
+        return f"loc({quote(place.file)}:{place.line}:{place.column})"
+
+    def _as_alias(self, loc: str) -> str:
+        loc = self._rename_in(loc)
+        return loc if _ALIAS.fullmatch(loc) else f"loc({self._name(loc)})"
+
+    def _name(self, loc: str) -> str:
+        return self.names.setdefault(loc, f"#loc{len(self.names)}")
+
+    def _rename_in(self, text: str) -> str:
+        """`text` with the new aliases, all of which are then defined."""
+        stack = self._waiting_in(text)
+        while stack:
+            definition = self._definitions[stack[-1]]
+            if waiting := self._waiting_in(definition):
+                stack += waiting
+            else:
+                self._renamed[stack.pop()] = self._name(self._substitute(definition))
+        return self._substitute(text)
+
+    def _waiting_in(self, text: str) -> list[str]:
+        used = referenced_aliases(text)
+        return [name for name in used if name in self._definitions and name not in self._renamed]
+
+    def _substitute(self, text: str) -> str:
+        if "#" not in text:
+            return text
+        return re.sub(rf"{STRING}|#{NAME}", lambda word: self._renamed.get(word[0], word[0]), text)
