@@ -78,6 +78,12 @@ def subtypes(type: str) -> list[str]:
     return split_list(element_type(type).partition("<")[2][:-1])
 
 
+def complex_part(type: str) -> str | None:
+    """The type of the real part of a complex tensor."""
+    match = re.fullmatch(r"(tensor<[0-9?*x]*)complex<(\w+)>>", type)
+    return None if match is None else f"{match[1]}{match[2]}>"
+
+
 def as_tuple(type: str) -> list[str] | None:
     """The element types of a tuple type."""
     return split_list(type[len("tuple<") : -1]) if type.startswith("tuple<") else None

@@ -19,6 +19,7 @@ NAMES_IN_2020 = {
     "func.return": "std.return",
     "func.call": "std.call",
     "func.call_indirect": "std.call_indirect",
+    "func.constant": "std.constant",
     "arith.constant": "std.constant",
     "cf.br": "std.br",
     "cf.cond_br": "std.cond_br",

@@ -7,6 +7,9 @@ import re
 
 from eqsat.ir.diagnostics import EqsatError, Location, Source, error_at
 
+MAX_INPUT_BYTES = 512 << 20
+"""A caller need read no more of a file than this and one byte."""
+
 EXECUTOR_MESSAGE = "this module is still in tf_executor form, and eqsat reads the functional form"
 EXECUTOR_HELP = (
     "convert it with `tf-opt -tf-executor-island-coarsening -canonicalize`, "
@@ -51,6 +54,7 @@ _MARKED_ENCODINGS = (
 def decode_text(data: bytes, name: str) -> str:
     """The text of the file `name`, with `\\n` at the ends of lines. Raises `EqsatError`."""
     _check_not_binary(data[:1024].decode("latin-1"), name)
+    _check_size(len(data), name)
     mark, encoding = next(
         (pair for pair in _MARKED_ENCODINGS if data.startswith(pair[0])), (b"", "utf-8")
     )
@@ -71,11 +75,18 @@ def check_is_mlir(source: Source) -> None:
     """Refuse text that is recognisably something else."""
     text = source.text
     _check_not_binary(text[:1024], source.name)
+    _check_size(len(text), source.name)
     if match := _FOREIGN_START.match(text):
         group = match.lastindex or 0
         raise error_at(source.locate(match.start(group)), *(_HLO, _GRAPH, _SAVED_MODEL)[group - 1])
     if not text.isascii() and (match := re.search("[\ud800-\udfff]", text)):
         raise _encoding_error(source, match.start())
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > MAX_INPUT_BYTES:
+        message = f"the input is larger than the limit of {MAX_INPUT_BYTES >> 20} MB"
+        raise error_at(Location(name), message)
 
 
 def _check_not_binary(start: str, name: str) -> None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from eqsat.ir.attributes import STRING, quote
+from eqsat.ir.attributes import quote
 from eqsat.ir.core import Block, Module, Operation, Region
 from eqsat.syntax.printer import print_module
 from eqsat.syntax.scanner import NAME
-from eqsat.syntax.terms import referenced_aliases
+from eqsat.syntax.terms import referenced_aliases, replace_aliases
 
 _UNKNOWN = "loc(unknown)"
 _ALIAS = re.compile(rf"loc\((#{NAME})\)")
@@ -70,14 +70,9 @@ class _Locator:
             if waiting := self._waiting_in(definition):
                 stack += waiting
             else:
-                self._renamed[stack.pop()] = self._name(self._substitute(definition))
-        return self._substitute(text)
+                self._renamed[stack.pop()] = self._name(replace_aliases(definition, self._renamed))
+        return replace_aliases(text, self._renamed)
 
     def _waiting_in(self, text: str) -> list[str]:
         used = referenced_aliases(text)
         return [name for name in used if name in self._definitions and name not in self._renamed]
-
-    def _substitute(self, text: str) -> str:
-        if "#" not in text:
-            return text
-        return re.sub(rf"{STRING}|#{NAME}", lambda word: self._renamed.get(word[0], word[0]), text)

@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
+from functools import cache
+from pathlib import Path
+
 from eqsat.ir import types
 from eqsat.ir.attributes import as_int
 from eqsat.ir.core import Operation, Region, Syntax, Value
 from eqsat.syntax.dialects import hlo_ops
 
 _LOOPS = frozenset(hlo_ops("while"))
-_CONSTANTS = frozenset(("tf.Const", "arith.constant", "stablehlo.constant"))
+_CONSTANTS = frozenset(("tf.Const", "arith.constant", "func.constant", "stablehlo.constant"))
+
+_Group = tuple[str, int]
+"""A name, and how many results share it."""
+
+
+@cache
+def _result_names() -> dict[str, str]:
+    """The ops that name their own results. A `*` marks a list; an op's lists are equally long."""
+    lines = Path(__file__).with_name("result_names.tsv").read_text(encoding="utf-8").splitlines()
+    return dict.fromkeys(_CONSTANTS, "") | dict(line.split("\t") for line in lines[1:])
 
 
 class Names(dict[Value, str]):
@@ -19,7 +32,9 @@ class Names(dict[Value, str]):
     """
 
     def __init__(self, top: Operation, syntax: Syntax) -> None:
-        self._syntax = syntax
+        self.syntax = syntax
+        self.bindings: dict[Operation, str] = {}
+        """What stands before `=`, for each op with several results."""
         self._taken: dict[str, None] = {}
         self._conflicts = 0
         self._name_regions(top, 0, 0)
@@ -40,7 +55,7 @@ class Names(dict[Value, str]):
 
     def _name_entry_arguments(self, owner: Operation, region: Region, number: int) -> int:
         for argument in region.blocks[0].arguments if region.blocks else ():
-            if owner.name in _LOOPS and self._syntax != 2020:
+            if owner.name in _LOOPS and self.syntax != 2020:
                 self[argument] = self._unique("%iterArg")
             else:
                 self[argument] = f"%arg{number}"
@@ -50,6 +65,7 @@ class Names(dict[Value, str]):
     def _name_values(self, region: Region, number: int) -> tuple[int, list[Operation]]:
         """Name the region's other values. Return the next number and the ops that have regions."""
         owners = []
+        self_naming = _result_names()
         for index, block in enumerate(region.blocks):
             for argument in block.arguments if index else ():
                 self[argument] = f"%{number}"
@@ -58,24 +74,45 @@ class Names(dict[Value, str]):
                 if op.regions:
                     owners.append(op)
                 results = op.results
-                if len(results) != 1:
-                    for position, result in enumerate(results):
-                        self[result] = f"%{number}#{position}"
-                    number += bool(results)
-                elif op.name in _CONSTANTS and (stem := self._constant_stem(op)):
-                    self[results[0]] = self._unique(stem)
-                else:
+                if op.name in self_naming and (groups := self._result_groups(op)):
+                    self._bind(op, [(self._unique(stem), size) for stem, size in groups])
+                elif len(results) == 1:
                     self[results[0]] = f"%{number}"
+                    number += 1
+                elif results:
+                    self._bind(op, [(f"%{number}", len(results))])
                     number += 1
         return number, owners
 
+    def _bind(self, op: Operation, groups: list[_Group]) -> None:
+        results = iter(op.results)
+        for name, size in groups:
+            for index in range(size):
+                self[next(results)] = name if size == 1 else f"{name}#{index}"
+        if len(op.results) > 1:
+            self.bindings[op] = ", ".join([n if size == 1 else f"{n}:{size}" for n, size in groups])
+
+    def _result_groups(self, op: Operation) -> list[_Group]:
+        """The names that `op` asks for, or none if its results do not fit them."""
+        if op.name in _CONSTANTS:
+            stem = self._constant_stem(op) if len(op.results) == 1 else None
+            return [(stem, 1)] if stem else []
+        declared = _result_names()[op.name].split()
+        lists = sum(name.endswith("*") for name in declared)
+        length = max(0, len(op.results) - len(declared) + lists) // max(lists, 1)
+        groups = [(f"%{name.rstrip('*')}", length if "*" in name else 1) for name in declared]
+        fits = sum(size for _, size in groups) == len(op.results)
+        return [group for group in groups if fits and group[1]]
+
     def _constant_stem(self, op: Operation) -> str | None:
+        if op.name == "func.constant":
+            return "%f"
         if op.name == "tf.Const":
-            return None if self._syntax == 2020 else "%cst"
+            return None if self.syntax == 2020 else "%cst"
         type = op.results[0].type
         if op.name == "stablehlo.constant":
             is_integer = types.element_type(type).startswith(("i", "ui", "si"))
-            return None if self._syntax != 2024 else "%c" if is_integer else "%cst"
+            return None if self.syntax != 2024 else "%c" if is_integer else "%cst"
         value = op.attributes.get("value")
         if value in ("true", "false"):
             return f"%{value}"

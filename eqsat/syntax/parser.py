@@ -9,6 +9,7 @@ from eqsat.ir.core import Block, Module, Operation, Region
 from eqsat.ir.diagnostics import Source
 from eqsat.syntax.formats import check_is_mlir
 from eqsat.syntax.read_forms import FORMS
+from eqsat.syntax.read_hlo import HLO_FORMS
 from eqsat.syntax.reader import OpReader
 
 
@@ -19,7 +20,7 @@ def parse(text: str, name: str = "<string>", first_line: int = 1) -> Module:
     """
     source = Source(name, text.removeprefix("\ufeff"), first_line)
     check_is_mlir(source)
-    reader = OpReader(source, FORMS)
+    reader = OpReader(source, FORMS | HLO_FORMS)
     ops: list[Operation] = []
     trailers = []
     while not reader.at_end():
@@ -35,9 +36,8 @@ def parse(text: str, name: str = "<string>", first_line: int = 1) -> Module:
                 raise reader.error("expected an operation")
     reader.values.check_defined()
     reader.labels.resolve()
-    reader.check_locations()
     if len(ops) == 1 and ops[0].name == "builtin.module":
         top = ops[0]
     else:
         top = Operation("builtin.module", regions=(Region((Block((), tuple(ops)),)),))
-    return Module(top, source, reader.syntax, tuple(reader.locations.items()), "\n".join(trailers))
+    return Module(top, source, reader.syntax, reader.location_aliases(), "\n".join(trailers))

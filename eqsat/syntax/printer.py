@@ -11,28 +11,52 @@ from eqsat.syntax import eras
 from eqsat.syntax.dialects import declared_properties
 from eqsat.syntax.names import Names
 from eqsat.syntax.print_forms import FORMS, Pieces, declaration
+from eqsat.syntax.print_hlo import HLO_FORMS, HLO_FORMS_IN_2020
 from eqsat.syntax.scanner import NAME
-from eqsat.syntax.terms import referenced_aliases
+from eqsat.syntax.terms import referenced_aliases, replace_aliases
 
 _SHORT_NAMES = {
     ("builtin.module", "builtin.module"): "module",
     ("func.func", "func.return"): "return",
     ("func.func", "func.call"): "call",
+    ("func.func", "func.call_indirect"): "call_indirect",
+    ("func.func", "func.constant"): "constant",
 }
 """Directly inside some ops, others go without their dialect."""
+
+_LONGEST_INLINED = 10_000
+"""Aliases that refer to each other can stand for exponentially long text."""
+
+_Aliases = Sequence[tuple[str, str]]
 
 
 def print_module(module: Module) -> str:
     """The text of `module`, in the era `module.syntax`."""
     printer = _Printer(module.op, module.syntax)
     printer.operations([module.op], "builtin.module", "")
-    text = _with_aliases("".join(printer.output), module.aliases)
+    text, aliases = "".join(printer.output), module.aliases
+    if aliases and module.syntax == 2020:
+        text, aliases = _inline_aliases(text, aliases)
+    text = _with_aliases(text, aliases)
     if module.trailer:
         text += f"\n{module.trailer}\n"
     return eras.terms_in_2020(text) if module.syntax == 2020 else text
 
 
-def _with_aliases(text: str, aliases: Sequence[tuple[str, str]]) -> str:
+def _inline_aliases(text: str, aliases: _Aliases) -> tuple[str, _Aliases]:
+    """2020 has no location aliases. Return the text without them, and any too long to write out."""
+    inlined: dict[str, str] = {}
+    kept = []
+    for name, loc in aliases:
+        loc = replace_aliases(loc, inlined)
+        if len(loc) > _LONGEST_INLINED:
+            kept.append((name, loc))
+        else:
+            inlined[name] = loc[len("loc(") : -1]
+    return replace_aliases(text, inlined), kept
+
+
+def _with_aliases(text: str, aliases: _Aliases) -> str:
     """Define location aliases after `text`, except those that MLIR must have read before it."""
     if not aliases:
         return text
@@ -54,7 +78,7 @@ class _Printer:
         self.output: list[str] = []
         self._syntax = syntax
         self._names = Names(top, syntax)
-        self._forms = FORMS[syntax]
+        self._forms = FORMS | (HLO_FORMS_IN_2020 if syntax == 2020 else HLO_FORMS)
         self._generic_texts: dict[tuple[str, int, frozenset[str]], tuple[str, str, str]] = {}
         """By an op's name, the identity of its attributes, and its properties."""
 
@@ -73,7 +97,7 @@ class _Printer:
                 if outputs[0] == "(":
                     outputs = f"({outputs})"
             elif results:
-                start = f"{indent}{names[results[0]].removesuffix('#0')}:{len(results)} = "
+                start = f"{indent}{names.bindings[op]} = "
                 outputs = f"({', '.join([value.type for value in results])})"
             else:
                 start, outputs = indent, "()"

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 
 from eqsat.ir import types
 from eqsat.ir.attributes import as_int, dense_array, dictionary, identifier, quote, value_type
 from eqsat.ir.core import Block, Operation, Region, Value
-from eqsat.syntax.dialects import HLO_FUNCTIONAL, HLO_SAME_TYPE, hlo_ops
-from eqsat.syntax.eras import COMPARE_ENUMS, OLD_SEGMENT_SIZES, SEGMENT_SIZES, enum_attribute
+from eqsat.syntax.eras import OLD_SEGMENT_SIZES, SEGMENT_SIZES
 from eqsat.syntax.reader import Argument, Form, OpReader, Parts
 from eqsat.syntax.scopes import Name
 
-_ENUM_CASE = re.compile(r"[A-Z]+\b")
 
-
-def _listed_operands(reader: OpReader, uses: list[Name]) -> list[Value]:
+def listed_operands(reader: OpReader, uses: list[Name]) -> list[Value]:
     """Read `: type, type`, which is absent if there are no operands."""
     if not uses:
         return []
@@ -28,7 +24,7 @@ def _listed_operands(reader: OpReader, uses: list[Name]) -> list[Value]:
     return reader.operands(uses, listed, start)
 
 
-def _keyword_attributes(reader: OpReader, given: Mapping[str, str]) -> Mapping[str, str]:
+def keyword_attributes(reader: OpReader, given: Mapping[str, str]) -> Mapping[str, str]:
     if not reader.accept_word("attributes"):
         return given
     if reader.peek() != "{":
@@ -41,7 +37,7 @@ def _keyword_attributes(reader: OpReader, given: Mapping[str, str]) -> Mapping[s
 
 def _module(reader: OpReader, name: str) -> Parts:
     given = {"sym_name": quote(reader.symbol())} if reader.peek() == "@" else {}
-    return Parts(attributes=_keyword_attributes(reader, given), regions=[reader.region()])
+    return Parts(attributes=keyword_attributes(reader, given), regions=[reader.region()])
 
 
 def _function(reader: OpReader, name: str) -> Parts:
@@ -57,7 +53,7 @@ def _function(reader: OpReader, name: str) -> Parts:
     for key, each in (("arg_attrs", input_attributes), ("res_attrs", output_attributes)):
         if any(each):
             given[key] = f"[{', '.join(map(dictionary, each))}]"
-    attributes = _keyword_attributes(reader, given)
+    attributes = keyword_attributes(reader, given)
     if arguments and len(arguments) != len(inputs):
         raise reader.error("expected a name for every argument, or for none", start)
     if reader.peek() != "{" or reader.text.startswith("{-#", reader.position):
@@ -93,11 +89,11 @@ def _function_results(reader: OpReader) -> tuple[list[str], list[Mapping[str, st
     return [type for type, _ in results], [attributes for _, attributes in results]
 
 
-def _return(reader: OpReader, name: str) -> Parts:
+def read_return(reader: OpReader, name: str) -> Parts:
     attributes = reader.dictionary()
     uses = reader.uses()
     attributes = reader.attributes_with(attributes)
-    return Parts(_listed_operands(reader, uses), (), attributes)
+    return Parts(listed_operands(reader, uses), (), attributes)
 
 
 def _call(reader: OpReader, name: str) -> Parts:
@@ -108,11 +104,21 @@ def _call(reader: OpReader, name: str) -> Parts:
     return Parts(*reader.typed_by_signature(uses), attributes)
 
 
+def _call_indirect(reader: OpReader, name: str) -> Parts:
+    uses = [reader.use(), *reader.enclosed_uses()]
+    attributes = reader.dictionary()
+    reader.expect(":")
+    start = reader.position
+    inputs, outputs = reader.signature()
+    operands = reader.operands(uses, [types.function_type(inputs, outputs), *inputs], start)
+    return Parts(operands, outputs, attributes)
+
+
 def _destination(reader: OpReader) -> tuple[int, list[Value]]:
     successor = reader.successor()
     if not reader.accept("("):
         return successor, []
-    operands = _listed_operands(reader, reader.uses())
+    operands = listed_operands(reader, reader.uses())
     reader.expect(")")
     return successor, operands
 
@@ -134,7 +140,7 @@ def _conditional_branch(reader: OpReader, name: str) -> Parts:
     return Parts(operands, (), attributes, successors=[first, second])
 
 
-def _constant(reader: OpReader, name: str) -> Parts:
+def read_constant(reader: OpReader, name: str) -> Parts:
     if reader.peek() == "(":
         uses = reader.enclosed_uses()
         attributes = reader.dictionary()
@@ -143,6 +149,9 @@ def _constant(reader: OpReader, name: str) -> Parts:
     start = reader.position
     value = reader.attribute()
     type = value_type(value)
+    if value.startswith("@"):
+        reader.expect(":")
+        type = reader.type()
     if type is None or "value" in attributes:
         raise reader.error("expected one constant value, with its type", start)
     return Parts((), [type], {**attributes, "value": value})
@@ -187,7 +196,7 @@ def _replicate(reader: OpReader, name: str) -> Parts:
 def _send(reader: OpReader, name: str) -> Parts:
     use = reader.use()
     attributes = reader.attributes_with({"key": reader.string(), "dst_host": reader.string()})
-    return Parts(_listed_operands(reader, [use]), (), attributes)
+    return Parts(listed_operands(reader, [use]), (), attributes)
 
 
 def _receive(reader: OpReader, name: str) -> Parts:
@@ -196,96 +205,19 @@ def _receive(reader: OpReader, name: str) -> Parts:
     return Parts((), [reader.type()], attributes)
 
 
-# mhlo and stablehlo
-
-
-def _elementwise(reader: OpReader, name: str) -> Parts:
-    """`%a, %b : type`, with a signature in place of the type where types differ."""
-    uses = reader.enclosed_uses() if reader.peek() == "(" else reader.uses()
-    attributes = reader.dictionary()
-    reader.expect(":")
-    start = reader.position
-    if reader.peek() == "(":
-        inputs, outputs = reader.signature()
-    else:
-        inputs, outputs = _short_signature(reader, name.partition(".")[2], len(uses))
-    return Parts(reader.operands(uses, inputs, start), outputs, attributes)
-
-
-def _short_signature(reader: OpReader, kind: str, count: int) -> tuple[list[str], list[str]]:
-    start = reader.position
-    type = reader.type()
-    if kind == "select":
-        reader.expect(",")
-        result = reader.type()
-        return [type, result, result], [result]
-    if kind == "tuple":
-        elements = types.as_tuple(type)
-        if elements is None:
-            raise reader.error("expected tuple type", start)
-        return elements, [type]
-    return [type] * count, [type]
-
-
-def _compare(reader: OpReader, name: str) -> Parts:
-    def case(key: str) -> dict[str, str]:
-        text = reader.require(_ENUM_CASE, f"a value for {key}")
-        return {key: enum_attribute(name.partition(".")[0], COMPARE_ENUMS[key], text)}
-
-    given = case("comparison_direction")
-    uses = []
-    for _ in range(2):
-        reader.expect(",")
-        uses.append(reader.use())
-    if reader.accept(","):
-        given |= case("compare_type")
-    attributes = reader.attributes_with(given)
-    return Parts(*reader.typed_by_signature(uses), attributes)
-
-
-def _tuple_element(reader: OpReader, name: str) -> Parts:
-    use = reader.use()
-    reader.expect("[")
-    index = reader.require(re.compile(r"[0-9]{1,9}"), "an index")
-    reader.expect("]")
-    attributes = reader.attributes_with({"index": f"{int(index)} : i32"})
-    return Parts(*reader.typed_by_signature([use]), attributes)
-
-
-def _while(reader: OpReader, name: str) -> Parts:
-    names, uses = [], []
-    for _ in reader.items("(", ")"):
-        names.append(reader.value_name())
-        reader.expect("=")
-        uses.append(reader.use())
-    operands = _listed_operands(reader, uses)
-    carried = [operand.type for operand in operands]
-    arguments = list(map(Argument, names, carried))
-    attributes = _keyword_attributes(reader, {})
-    reader.expect_word("cond")
-    condition = reader.region(arguments)
-    reader.expect_word("do")
-    return Parts(operands, carried, attributes, [condition, reader.region(arguments)])
-
-
 FORMS: dict[str, Form] = {
     "builtin.module": _module,
     "func.func": _function,
-    "func.return": _return,
+    "func.return": read_return,
     "func.call": _call,
+    "func.call_indirect": _call_indirect,
+    "func.constant": read_constant,
     "cf.br": _branch,
     "cf.cond_br": _conditional_branch,
-    "arith.constant": _constant,
-    "tf_device.return": _return,
+    "arith.constant": read_constant,
+    "tf_device.return": read_return,
     "tf_device.replicate": _replicate,
     "tf_device.remote_run": _call,
     "tf_device.send": _send,
     "tf_device.receive": _receive,
-    **dict.fromkeys(HLO_SAME_TYPE + HLO_FUNCTIONAL, _elementwise),
-    **dict.fromkeys(hlo_ops("select tuple create_token after_all"), _elementwise),
-    **dict.fromkeys(hlo_ops("constant"), _constant),
-    **dict.fromkeys(hlo_ops("return"), _return),
-    **dict.fromkeys(hlo_ops("compare"), _compare),
-    **dict.fromkeys(hlo_ops("get_tuple_element"), _tuple_element),
-    **dict.fromkeys(hlo_ops("while"), _while),
 }

@@ -177,6 +177,8 @@ class OpReader(TermReader):
         generic = self.peek() == '"'
         name = self._generic_name() if generic else self._custom_name()
         parts = self._generic_parts(name) if generic else self._forms[name](self, name)
+        if name == "arith.constant" and parts.attributes.get("value", "").startswith("@"):
+            name = "func.constant"  # 2020 has one op for both.
         if name == "func.func":
             self.values.check_defined(since=offset)
         regions = tuple(parts.regions)
@@ -229,9 +231,7 @@ class OpReader(TermReader):
     def _custom_name(self) -> str:
         start = self.position
         word = self.require(WORD, "an operation name")
-        name = self._current_name(
-            f"std.{word}" if f"std.{word}" in eras.CURRENT_NAMES else word, start
-        )
+        name = eras.CURRENT_NAMES.get(f"std.{word}") or self._current_name(word, start)
         if name not in self._forms:
             raise self.error(
                 f"custom op '{word}' is unknown",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from eqsat.ir import types
 from eqsat.ir.attributes import STRING, as_string, dictionary, identifier
@@ -29,6 +30,7 @@ _DIMENSION = re.compile(rf"([0-9]++|[?*]){SPACE}x")
 _PREFIXED = re.compile(rf"[#!@]{NAME}")
 _DICTIONARY = re.compile(rf'\{{(?:[^{{}}"\n]++|{STRING})*+\}}')
 _ALIAS_LOCATION = re.compile(rf"loc\(#{NAME}\)")
+_ALIAS_USE = re.compile(rf"{STRING}|(#{NAME})(?!<)")
 _KEPT_TYPES = ("memref", "vector")
 _KEPT_ELEMENTS = ("dense_resource", "sparse", "opaque")
 _KEPT_ATTRIBUTES = ("affine_map", "affine_set", "strided")
@@ -259,10 +261,27 @@ class TermReader(Scanner):
         else:
             self._aliases[name] = self.attribute(), self._deepest
 
-    def check_locations(self) -> None:
+    def location_aliases(self) -> list[tuple[str, str]]:
+        """The definitions of all location aliases, each after those that it refers to."""
         for name, offset in self._location_uses.items():
             if name not in self.locations:
                 raise self.error(f"location alias '{name}' was never defined", offset)
+        ordered: dict[str, str] = {}
+        opened = set()
+        stack = list(reversed(self.locations))
+        while stack:
+            name = stack[-1]
+            loc = self.locations[name]
+            waiting = [each for each in referenced_aliases(loc) if each not in ordered]
+            if not waiting:
+                ordered[stack.pop()] = loc
+            elif name in opened:
+                message = f"location alias '{name}' refers to itself"
+                raise self.error(message, self._location_uses[name])
+            else:
+                opened.add(name)
+                stack += waiting
+        return list(ordered.items())
 
     def _dialect_term(self) -> str:
         """`!name` or `#name`: an alias, or a dialect's type or attribute."""
@@ -272,7 +291,7 @@ class TermReader(Scanner):
         if not has_body and "." not in name:
             if name not in self._aliases and name not in self.locations:
                 raise self.error(f"undefined symbol alias id '{name[1:]}'", start)
-            return self._expand(name)
+            return f"loc({name})" if name in self.locations else self._expand(name)
         name = current_term_name(name)
         if not has_body:
             return name
@@ -283,6 +302,8 @@ class TermReader(Scanner):
             return name + "".join(body.split())
         if name in ("#mhlo.channel_handle", "#stablehlo.channel_handle"):
             return name + "".join(body.split()).replace("=", " = ").replace(",", ", ")
+        if name in ("#dtensor.mesh", "#dtensor.layout") and "|*" in body:
+            return self._counted(f"{name}<{_with_listed_devices(name, body[1:-1])}>")
         return name + body
 
     def _kept(self, opener: str) -> str:
@@ -302,10 +323,16 @@ class TermReader(Scanner):
             return name
         text, depth = self._aliases[name]
         self._reach(self._depth + depth - 1)
+        return self._counted(text)
+
+    def _counted(self, text: str) -> str:
+        """`text`, which a shorter spelling stood for."""
         self.expanded += len(text)
         limit = ALIAS_ALLOWANCE + 16 * len(self.text)
         if self.expanded > limit:
-            raise self.error(f"aliases expand to more than {limit >> 20} MB", self.position - 1)
+            raise self.error(
+                f"aliases and shorthands expand to more than {limit >> 20} MB", self.position - 1
+            )
         return text
 
     def _reach(self, depth: int) -> None:
@@ -320,8 +347,24 @@ def referenced_aliases(text: str) -> list[str]:
     """The attribute aliases that `text` uses."""
     if "#" not in text:
         return []
-    names = re.findall(rf"{STRING}|(#{NAME})(?!<)", text)
-    return [name for name in names if name and "." not in name]
+    return [name for name in _ALIAS_USE.findall(text) if name and "." not in name]
+
+
+def replace_aliases(text: str, replacements: Mapping[str, str]) -> str:
+    if "#" not in text:
+        return text
+    return _ALIAS_USE.sub(lambda use: replacements.get(use[0], use[0]), text)
+
+
+@lru_cache(maxsize=64)
+def _with_listed_devices(name: str, body: str) -> str:
+    """A mesh or layout without the shorthand `*CPU`. A bad one is left for its user to refuse."""
+    from eqsat.tf.meshes import parse_layout, parse_mesh
+
+    try:
+        return str(parse_mesh(body) if name == "#dtensor.mesh" else parse_layout(body))
+    except ValueError:
+        return body
 
 
 def _without_default_type(text: str) -> str:
