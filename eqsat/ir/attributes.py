@@ -143,7 +143,7 @@ def quote(contents: str | bytes) -> str:
         if _PLAIN.fullmatch(contents):
             return f'"{contents}"'
         contents = contents.encode("utf-8", "surrogateescape")
-    return '"' + "".join([_SPELLING[byte] for byte in contents]) + '"'
+    return '"' + contents.decode("latin-1").translate(_SPELLING) + '"'
 
 
 def identifier(name: str) -> str:

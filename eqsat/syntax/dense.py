@@ -7,8 +7,9 @@ import re
 from collections.abc import Sequence
 
 from eqsat.ir import types
-from eqsat.ir.attributes import STRING, as_bytes, quote
+from eqsat.ir.attributes import STRING
 from eqsat.syntax.numbers import LITERAL, LiteralError, NumberFormat, number_format
+from eqsat.syntax.scanner import canonical_string
 
 _MAX_LISTED = 100
 """MLIR prints more numbers than this as one hexadecimal string."""
@@ -26,7 +27,7 @@ def canonical_elements(body: str, type: str) -> str:
         raise LiteralError("elements literal type must have static shape")
     if tensor.element == types.STRING:
         literals = _literals(body, re.compile(STRING), shape)
-        return _listed([quote(as_bytes(literal) or b"") for literal in literals], shape)
+        return _listed(list(map(canonical_string, literals)), shape)
     format = number_format(tensor.element)
     if format is None:
         return body

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 
 from eqsat.ir.attributes import STRING
@@ -20,6 +21,17 @@ def parse(text: str, name: str = "<string>", first_line: int = 1) -> Module:
     """
     source = Source(name, text.removeprefix("\ufeff"), first_line)
     check_is_mlir(source)
+    # The IR has no cycles, and looking for them would take a third of the time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _module(source)
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _module(source: Source) -> Module:
     reader = OpReader(source, FORMS | HLO_FORMS)
     ops: list[Operation] = []
     trailers = []

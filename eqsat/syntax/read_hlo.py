@@ -22,6 +22,7 @@ from eqsat.syntax.read_forms import keyword_attributes, listed_operands, read_co
 from eqsat.syntax.reader import Argument, Form, OpReader, Parts
 from eqsat.syntax.scanner import WORD
 from eqsat.syntax.scopes import Name
+from eqsat.syntax.terms import Signature
 
 _ENUM_CASE = re.compile(r"[A-Z]+\b")
 _INDEX = re.compile(r"[0-9]{1,9}")
@@ -46,7 +47,7 @@ def _with_types(
     return Parts(reader.operands(uses, inputs, start), outputs, attributes)
 
 
-def _short_signature(reader: OpReader, kind: str, count: int) -> tuple[list[str], list[str]]:
+def _short_signature(reader: OpReader, kind: str, count: int) -> Signature:
     start = reader.position
     type = reader.type()
     if kind == "select":

@@ -21,9 +21,10 @@ MAX_REGION_DEPTH = 128
 _VALUE = re.compile(rf"%{NAME}")
 _USE = re.compile(rf"%{NAME}(?:#[0-9]{{1,9}})?")
 _LABEL = re.compile(rf"\^{NAME}")
+_PLAIN_NAME = re.compile(r'"[A-Za-z0-9_.]++"')
 _COUNT = re.compile(r"[1-9][0-9]{0,8}")
 _ONE_LINE_OP = re.compile(
-    rf'(?:(%{NAME}) = )?"(tf\.[A-Za-z0-9_]++)"\(([^)\n]*+)\)([^\n]{{1,1000}}+)\n{SPACE}(?!loc|<)'
+    rf'(?:(%{NAME}) = )?"(tf\.[A-Za-z0-9_]++)"\(([^)]*+)\)(.{{1,1000}}+)\n{SPACE}(?!loc|<)'
 )
 """Most lines of a program: a TensorFlow op with at most one result, up to the next token."""
 
@@ -166,7 +167,7 @@ class OpReader(TermReader):
         if eras.SEGMENT_SIZES in op.attributes or eras.OLD_SEGMENT_SIZES in op.attributes:
             return  # Their meaning depends on the op's name.
         tail, located, loc = rest.partition(" loc(")
-        if (located + loc).strip() == op.loc:
+        if (located + loc).strip() == op.loc and "//" not in tail:
             operand_types = tuple(map(_type_of, op.operands))
             result_types = tuple(map(_type_of, op.results))
             self._tails[tail] = operand_types, result_types, op.attributes, op.properties
@@ -223,7 +224,7 @@ class OpReader(TermReader):
 
     def _generic_name(self) -> str:
         start = self.position
-        name = as_string(self.string())
+        name = self.take(_PLAIN_NAME)[1:-1] or as_string(self.string())
         if not name:
             raise self.error("empty operation name is invalid", start)
         return self._current_name(name, start)
@@ -292,7 +293,7 @@ class OpReader(TermReader):
             raise self.error(f"expected {len(uses)} operand types but had {len(types)}", offset)
         return list(map(self.values.use, uses, types))
 
-    def typed_by_signature(self, uses: Sequence[Name]) -> tuple[list[Value], list[str]]:
+    def typed_by_signature(self, uses: Sequence[Name]) -> tuple[list[Value], Sequence[str]]:
         """Read `: (inputs) -> outputs`, and return the operands and the result types."""
         self.expect(":")
         start = self.position

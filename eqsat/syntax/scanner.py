@@ -18,9 +18,15 @@ WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*+")
 
 _SPACE = re.compile(SPACE)
 _STRING = re.compile(STRING)
+_CANONICAL_STRING = re.compile(r'"(?:[ !#-\[\]-~]++|\\(?:[0189A-F][0-9A-F]|22|7F|\\))*+"')
 _GOOD_ESCAPES = re.compile(r'(?:[^\\]++|\\(?:[0-9A-Fa-f]{2}|[nt"\\]))*+')
 _BRACKET = re.compile(rf'(?:[^"<>()\[\]{{}}\-]++|->?|{STRING})*+(.?)')
 _CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
+
+
+def canonical_string(literal: str) -> str:
+    """A string literal, escaped as MLIR prints it."""
+    return literal if _CANONICAL_STRING.fullmatch(literal) else quote(as_bytes(literal) or b"")
 
 
 class Scanner:
@@ -34,8 +40,12 @@ class Scanner:
 
     def move_to(self, position: int) -> None:
         """Go to the first token at or after `position`."""
-        space = _SPACE.match(self.text, position)
-        self.position = space.end() if space else position
+        text = self.text
+        if text[position : position + 1] == " ":
+            position += 1
+        if text[position : position + 1] in " \t\r\n/" and (space := _SPACE.match(text, position)):
+            position = space.end()
+        self.position = position
 
     def error(self, message: str, offset: int | None = None, help: str = "") -> EqsatError:
         """An error at `offset`, or at the next token."""
@@ -105,12 +115,10 @@ class Scanner:
         literal = self.require(
             _STRING, "'\"' at the end of this string" if self.peek() == '"' else "a string"
         )
-        if "\\" not in literal and literal.isascii() and literal.isprintable():
-            return literal
-        good = _GOOD_ESCAPES.match(literal)
+        good = _GOOD_ESCAPES.match(literal) if "\\" in literal else None
         if good and good.end() < len(literal):
             raise self.error("unknown escape in string literal", start + good.end())
-        return quote(as_bytes(literal) or b"")
+        return canonical_string(literal)
 
     def bracketed(self) -> str:
         """The text from the opening bracket here to its partner, unchanged."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from eqsat.ir import types
@@ -20,12 +20,17 @@ MAX_RANK = 256
 ALIAS_ALLOWANCE = 64 << 20
 """Aliases may expand to this many characters, plus 16 times the length of the input."""
 
-Signature = tuple[list[str], list[str]]
+Signature = tuple[Sequence[str], Sequence[str]]
 """Input and output types."""
 
 _SCALAR = re.compile(r"[su]?i[0-9]{1,8}|bf16|tf32|f(?:16|32|64|80|128|[468]E\w+)|index|none")
 _PLAIN_TENSOR = rf"tensor<(?:\*x|(?:(?:[1-9][0-9]{{0,17}}|[0?])x){{0,{MAX_RANK}}}+)"
-_PLAIN_TYPE = re.compile(rf"{_PLAIN_TENSOR}(?:f32|i32|i64|i1|f64|bf16|!tf_type\.string)>")
+_PLAIN_TYPE = re.compile(
+    rf"{_PLAIN_TENSOR}(?:[fi](?:16|32|64)|i1|bf16|!tf_type\.string"
+    rf"|!tf_type\.resource(?:<{_PLAIN_TENSOR}[fi](?:32|64)>>)?)>"
+)
+"""Common types in their canonical spelling."""
+_SIGNATURE = re.compile(r"\([^()\n]*+\) -> (?:\([^()\n]*+\)|tensor<[^ \n]*+)")
 _DIMENSION = re.compile(rf"([0-9]++|[?*]){SPACE}x")
 _PREFIXED = re.compile(rf"[#!@]{NAME}")
 _DICTIONARY = re.compile(rf'\{{(?:[^{{}}"\n]++|{STRING})*+\}}')
@@ -47,6 +52,7 @@ class TermReader(Scanner):
         """Each other alias, with its text and how deeply that nests."""
         self._location_uses: dict[str, int] = {}
         self._dictionaries: dict[str, Mapping[str, str]] = {}
+        self._signatures: dict[str, Signature] = {}
         self._types: dict[str, str] = {}
         self._depth = 0
         self._deepest = 0
@@ -68,9 +74,22 @@ class TermReader(Scanner):
     def signature(self) -> Signature:
         if self.peek() != "(":
             raise self.error("expected function type")
+        match = None if self._depth else _SIGNATURE.match(self.text, self.position)
+        if match and match[0] in self._signatures:
+            self.move_to(match.end())
+            return self._signatures[match[0]]
+        start, expanded = self.position, self.expanded
         inputs = self.type_list()
         self.expect("->")
-        return inputs, self.type_list() if self.peek() == "(" else [self.type()]
+        signature = inputs, self.type_list() if self.peek() == "(" else [self.type()]
+        if match and expanded == self.expanded and self._ends_at(match.end(), start):
+            self._signatures[match[0]] = signature
+        return signature
+
+    def _ends_at(self, end: int, start: int) -> bool:
+        """Whether what was read since `start` is just the text up to `end`, with no comment."""
+        rest = self.text[end : self.position]
+        return end <= self.position and not rest.strip() and "//" not in self.text[start:end]
 
     def _compound_type(self) -> str:
         if self.peek() == "(":
