@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from eqsat.ir.attributes import quote
-from eqsat.ir.core import Block, Module, Operation, Region
+from eqsat.ir.core import Block, Module, Operation, Region, Value
 from eqsat.syntax.printer import print_module
 from eqsat.syntax.scanner import NAME
 from eqsat.syntax.terms import referenced_aliases, replace_aliases
@@ -37,17 +38,29 @@ class _Locator:
         self._module = module
         self._definitions = dict(module.aliases)
         self._renamed: dict[str, str] = {}
+        self._arguments = {
+            value: Value(value.type, value.name, self._rename_in(value.loc))
+            for op in module.op.walk()
+            for block in op.blocks
+            for value in block.arguments
+            if value.loc
+        }
 
     def located(self, op: Operation) -> Operation:
         loc = self._as_alias(op.loc or self._place(op))
-        regions = [Region([self._block(block) for block in each.blocks]) for each in op.regions]
+        regions = [Region(list(map(self._block, each.blocks))) for each in op.regions]
         attributes = {key: self._rename_in(text) for key, text in op.attributes.items()}
-        copy = op.replace(attributes=attributes, regions=regions)
+        copy = op.replace(
+            operands=self._values(op.operands), attributes=attributes, regions=regions
+        )
         copy.loc = loc
         return copy
 
     def _block(self, block: Block) -> Block:
-        return Block(block.arguments, [self.located(op) for op in block.operations])
+        return Block(self._values(block.arguments), list(map(self.located, block.operations)))
+
+    def _values(self, values: Sequence[Value]) -> list[Value]:
+        return [self._arguments.get(value, value) for value in values]
 
     def _place(self, op: Operation) -> str:
         if op.offset < 0:
