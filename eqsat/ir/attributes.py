@@ -21,7 +21,7 @@ _SYMBOL = re.compile(rf"@({STRING}|[A-Za-z0-9_$.\-]+)")
 _ENTRY = re.compile(rf"({STRING}|[^\s=]+)\s*(?:=\s*(.*))?", re.DOTALL)
 _DENSE_ARRAY = re.compile(r"array<i[0-9]+(?::([^>]*))?>")
 _DENSE_VECTOR = re.compile(r"dense<\[?([^>\]]*)\]?> : (?:vector|tensor)<([0-9]{1,4})xi[0-9]+>")
-_TYPED_VALUE = re.compile(rf"(?:[^\s<]++|\w++<(?:{STRING}|[^\">]++)*+>) : (.+)")
+_TYPED_VALUE = re.compile(rf"(?:[-+.\w]++|\w++<(?:{STRING}|[^\">]++)*+>) : (.+)")
 _PUNCTUATION = re.compile(rf"{STRING}|->|>=|[<(\[{{>)\]}},]")
 
 

@@ -5,7 +5,7 @@ Each check takes an op and its parent, and raises `Malformed`. None is stricter 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from eqsat.ir import types
 from eqsat.ir.attributes import (
@@ -259,6 +259,15 @@ def _branches(op: Operation, parent: Operation) -> None:
         _count("results from each branch", len(_yielded(block)), len(op.results))
 
 
+def check_functions(op: Operation, symbols: Container[str]) -> None:
+    """Look up the functions that an op in `FUNCTION_ATTRIBUTES` names."""
+    for key in FUNCTION_ATTRIBUTES[op.name]:
+        text = op.attributes.get(key, "")
+        for name in map(as_symbol, as_array(text) or [text]):
+            if name is not None and name not in symbols:
+                raise Malformed(f"'{key}' attribute refers to an undefined function: @{name}")
+
+
 def _while_region(op: Operation, parent: Operation) -> None:
     carried = len(op.operands)
     _counts(op, results=carried, regions=2)
@@ -281,10 +290,6 @@ def _hlo_blocks(op: Operation) -> list[Block]:
         _require(region.blocks, f"region #{index} should have a block")
         _require(region.blocks[0].operations, "expects a non-empty block")
     return [region.blocks[0] for region in op.regions]
-
-
-def _hlo_return(op: Operation, parent: Operation) -> None:
-    _counts(op, results=0)
 
 
 def _hlo_if(op: Operation, parent: Operation) -> None:
@@ -342,11 +347,20 @@ _HLO_CHECKS: dict[str, Check] = {
     "get_tuple_element": _hlo_tuple_element,
     "if": _hlo_if,
     "recv": _hlo_recv,
-    "return": _hlo_return,
+    "return": _shaped(None, 0),
     "send": _hlo_send,
     "tuple": _hlo_tuple,
     "while": _hlo_while,
 }
+
+FUNCTION_ATTRIBUTES = {
+    "tf.Case": ("branches",),
+    "tf.If": ("then_branch", "else_branch"),
+    "tf.PartitionedCall": ("f",),
+    "tf.StatefulPartitionedCall": ("f",),
+    "tf.While": ("cond", "body"),
+}
+"""The references that TensorFlow looks up in every era."""
 
 CHECKS: dict[str, Check] = {
     "builtin.module": _module,
@@ -373,6 +387,7 @@ CHECKS: dict[str, Check] = {
     "tf.IfRegion": _branches,
     "tf.WhileRegion": _while_region,
     "tf.Yield": _yield,
+    **dict.fromkeys(FUNCTION_ATTRIBUTES, _shaped(None, None)),
     **{f"mhlo.{name}": check for name, check in _HLO_CHECKS.items()},
     **{f"stablehlo.{name}": check for name, check in _HLO_CHECKS.items()},
 }

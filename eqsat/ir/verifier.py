@@ -11,7 +11,15 @@ from eqsat.ir.attributes import as_string, as_symbol
 from eqsat.ir.core import Block, Module, Operation, Region, Value
 from eqsat.ir.diagnostics import Diagnostic, EqsatError
 from eqsat.ir.dominance import dominator_tree
-from eqsat.ir.structure import CHECKS, TERMINATORS, Malformed, check_branch, check_call
+from eqsat.ir.structure import (
+    CHECKS,
+    FUNCTION_ATTRIBUTES,
+    TERMINATORS,
+    Malformed,
+    check_branch,
+    check_call,
+    check_functions,
+)
 
 _CLOSED_DIALECTS = ("builtin.", "func.", "tf_device.")
 """Dialects all of whose ops are in `CHECKS`."""
@@ -150,6 +158,8 @@ class _Verifier:
             CHECKS[op.name](op, self._ancestors[-1] if self._ancestors else op)
             if op.name == "func.call":
                 check_call(op, self._symbols.get(as_symbol(op.attributes["callee"]) or ""))
+            elif op.name in FUNCTION_ATTRIBUTES:
+                check_functions(op, self._symbols)
             elif region and op.name in ("cf.br", "cf.cond_br"):
                 check_branch(op, region)
         except Malformed as problem:

@@ -22,6 +22,7 @@ def canonical_elements(body: str, type: str) -> str:
     tensor = types.as_tensor(type.replace("vector<", "tensor<", 1))
     if tensor is None:
         return body
+    body = re.sub(rf"({STRING})|//[^\n]*", r"\1", body) if "//" in body else body
     shape = tensor.static_shape
     if shape is None:
         raise LiteralError("elements literal type must have static shape")
@@ -51,7 +52,6 @@ def _byte_size(format: NumberFormat) -> int:
 
 def _literals(body: str, pattern: re.Pattern[str], shape: Sequence[int]) -> list[str]:
     """One literal that stands for all elements, or one for each."""
-    body = re.sub(rf"({STRING})|//[^\n]*", r"\1", body) if "//" in body else body
     literals: list[str] = pattern.findall(body)
     outline = "".join(pattern.sub("0", body).split())
     if outline == "0" and literals:
