@@ -1,0 +1,69 @@
+"""`eqsat check BEFORE AFTER`: look for a difference between two programs."""
+
+from __future__ import annotations
+
+import argparse
+
+from eqsat.files import read_module
+from eqsat.semantics import Limits, Verdict, check
+from eqsat.tf.declarations import load_ops
+from eqsat.tf.ops import BUILT_IN_OPS
+
+_EXIT_STATUS = {Verdict.NO_DIFFERENCE: 0, Verdict.DIFFERENT: 1, Verdict.UNDECIDED: 3}
+_LIMITS = {
+    "paths": "paths through a function, once every branch has been taken",
+    "counted_trips": "trips of a loop with a constant count",
+    "open_trips": "trips of any other loop",
+    "steps": "ops to run on one path",
+    "bytes": "bytes of tensors to compute for one comparison",
+}
+
+
+def main(arguments: list[str]) -> int:
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    if options.before == options.after == "-":
+        parser.error("only one of the two programs can come from standard input")
+    result = check(
+        read_module(options.before),
+        read_module(options.after),
+        strict_order=options.strict_order,
+        same_side=options.same_side,
+        ops=load_ops(options.ops) if options.ops else BUILT_IN_OPS,
+        seed=options.seed,
+        limits=Limits(**{name: getattr(options, f"max_{name}") for name in _LIMITS}),
+    )
+    print(result)
+    return _EXIT_STATUS[result.verdict]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="eqsat check",
+        description="Run two programs side by side and look for a difference.",
+        epilog="Exit status: 0 no difference found, 1 different, 3 undecided.",
+    )
+    parser.add_argument("before", metavar="BEFORE", help="the original program, or - for stdin")
+    parser.add_argument("after", metavar="AFTER", help="the rewritten program, or - for stdin")
+    parser.add_argument(
+        "--strict-order",
+        action="store_true",
+        help="also keep the order of effects across the sides",
+    )
+    parser.add_argument(
+        "--same-side", action="store_true", help="let no op move between host and device"
+    )
+    parser.add_argument("--ops", metavar="FILE", help="declarations of your own ops")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="picks the sample tensors")
+    limits = parser.add_argument_group("limits")
+    for name, default in Limits()._asdict().items():
+        flag = f"--max-{name.replace('_', '-')}"
+        help = f"{_LIMITS[name]} (default {default:,})"
+        limits.add_argument(flag, type=_positive, default=default, metavar="N", help=help)
+    return parser
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not '{text}'")
+    return int(text)

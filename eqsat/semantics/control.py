@@ -1,0 +1,243 @@
+"""Ops that run other ops: calls, branches, loops, clusters, launches and replication."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import count
+from typing import TYPE_CHECKING
+
+from eqsat.ir import types
+from eqsat.ir.attributes import as_array, as_int, as_string, as_symbol
+from eqsat.ir.core import Operation, Region
+from eqsat.semantics import dtensor
+from eqsat.semantics.paths import BOOLEAN
+from eqsat.semantics.program import CALLEE_ATTRIBUTE, CLUSTERS, Step, is_token
+from eqsat.semantics.terms import Term, head
+from eqsat.semantics.threads import Datum, Environment, Task, merged_checks
+from eqsat.semantics.trace import DEVICE, HOST, ClusterRun, Context
+
+if TYPE_CHECKING:
+    from eqsat.semantics.interpreter import Interpreter
+
+Body = Region | str | None
+"""A region, or the name of a function."""
+
+
+def run(
+    machine: Interpreter, step: Step, operands: list[Datum], env: Environment, at: Context
+) -> Task:
+    if step.may_move and not at.may_move:
+        at = at._replace(may_move=True)
+    if step.name.startswith("tf.DTensor"):
+        return dtensor.collective(machine, step, operands, at)
+    return _HANDLERS.get(step.name, _call)(_Site(machine, step, env), operands, at)
+
+
+def enter(
+    machine: Interpreter, function: Operation, arguments: Sequence[Datum], at: Context
+) -> Task:
+    name = as_string(function.attributes.get("sym_name")) or ""
+    name = machine.program.origins.get(name, name)
+    active = machine.scheduler.current.active_calls
+    active[name] += 1
+    results: list[Datum] = yield machine.block(function.body, arguments, {}, at)
+    active[name] -= 1
+    if not active[name]:
+        del active[name]
+    return results
+
+
+class _Site:
+    """An op in the middle of being run."""
+
+    def __init__(self, machine: Interpreter, step: Step, env: Environment) -> None:
+        self.machine = machine
+        self.step = step
+        self.op = step.op
+        self.env = env
+
+    def bodies(self, *attributes: str) -> Sequence[Body]:
+        """The op's regions, or else the functions that `attributes` name."""
+        if self.op.regions:
+            return self.op.regions
+        texts = [self.op.attributes.get(attribute, "") for attribute in attributes]
+        return [as_symbol(item) for text in texts for item in as_array(text) or [text]]
+
+    def run(self, body: Body, arguments: Sequence[Datum], at: Context) -> Task:
+        if isinstance(body, Region):
+            if not body.blocks:
+                raise self.machine.cannot_run(self.op, "a region is empty")
+            return self.machine.block(body.blocks[0], arguments, self.env, at)
+        return self._call(body or "", arguments, at)
+
+    def _call(self, name: str, arguments: Sequence[Datum], at: Context) -> Task:
+        machine = self.machine
+        function = machine.program.functions.get(name)
+        origin = machine.program.origins.get(name, name)
+        depth = machine.scheduler.current.active_calls.get(origin, 0)
+        if function is None or not function.blocks:
+            return self._unknown_call(origin, arguments, at)
+        if depth >= machine.setting.limits.open_trips:
+            machine.note_gap(self.op, f"recursion more than {depth} deep")
+            return self._unknown_call(origin, arguments, at)
+        if len(arguments) != len(function.body.arguments):
+            raise machine.cannot_run(self.op, f"@{name} takes another number of arguments")
+        events = machine.trace.events
+        start, weighty = len(events), machine.weighty_events
+        results: list[Datum] = yield enter(
+            machine, function, arguments, at._replace(in_callee=True)
+        )
+        if weighty == machine.weighty_events and self.step.name in CALLEE_ATTRIBUTE:
+            # To TensorFlow, a callee that only asserts has no effects.
+            for event in events[start:]:
+                event.ordered = False
+        return results
+
+    def _unknown_call(self, name: str, arguments: Sequence[Datum], at: Context) -> list[Datum]:
+        machine, step = self.machine, self.step
+        if step.name not in CALLEE_ATTRIBUTE:
+            raise machine.cannot_run(self.op, f"the body of @{name} is missing or recursive")
+        if step.name in ("tf.PartitionedCall", "tf.LegacyCall"):
+            return machine.pure(step, list(arguments), at)
+        tokens = [datum for datum in arguments if is_token(datum[0].head.type)]
+        tensors = [datum for datum in arguments if not is_token(datum[0].head.type)]
+        results = machine.effect(step, tensors, at, head(f"@{name}"))
+        return [datum for datum in results if not is_token(datum[0].head.type)] + tokens
+
+    def truth(self, term: Term) -> Term:
+        """A condition as a boolean."""
+        if term.head.name == "tf.ToBool" and term.arguments:
+            term = term.arguments[0]
+        if types.element_type(term.head.type) == "i1":
+            return term
+        return self.machine.terms.apply(head("tf.ToBool", "tensor<i1>"), (term,))
+
+    def first(self, data: Sequence[Datum]) -> Datum:
+        if not data:
+            raise self.machine.cannot_run(self.op, "it has no condition")
+        return data[0]
+
+
+def _call(site: _Site, operands: list[Datum], at: Context) -> Task:
+    return site.run(site.bodies(CALLEE_ATTRIBUTE[site.step.name])[0], operands, at)
+
+
+def _branch(site: _Site, operands: list[Datum], at: Context) -> Task:
+    machine, (selector, checks) = site.machine, site.first(operands)
+    if "if" in site.step.name.lower():
+        bodies = site.bodies("then_branch", "else_branch")
+        index = 0 if machine.path.decide(site.truth(selector), BOOLEAN, site.op) else 1
+    else:
+        bodies = site.bodies("branches")
+        index = machine.path.decide(selector, machine.setting.case_indices, site.op)
+    if not 0 <= index < len(bodies):
+        index = len(bodies) - 1
+    # In the tuple form of mhlo, each branch has an operand of its own.
+    arguments = operands[1 + index : 2 + index] if site.op.regions else operands[1:]
+    inside = at._replace(checks=at.checks | checks) if checks else at
+    results = yield site.run(bodies[index], arguments, inside)
+    return [(term, bits | checks) for term, bits in results]
+
+
+def _loop(site: _Site, carried: list[Datum], at: Context) -> Task:
+    machine, limits = site.machine, site.machine.setting.limits
+    condition, body = site.bodies("cond", "body")
+    for trips in count():
+        # No token leaves a condition, so what follows need only come after what preceded it.
+        latest = at.cluster.latest
+        at.cluster.latest = list(latest)
+        answer = yield site.run(condition, carried, at)
+        at.cluster.latest = latest
+        term, checks = site.first(answer)
+        term = site.truth(term)
+        carried = answer[1:] or carried
+        if checks & ~at.checks:
+            at = at._replace(checks=at.checks | checks)
+        counted = term.closed and machine.equality.scalar(term) is not None
+        if trips >= (limits.counted_trips if counted else limits.open_trips):
+            if machine.equality.scalar(term) != 0:
+                machine.note_gap(site.op, f"more than {trips} trips of this loop")
+            break
+        if not machine.path.decide(term, BOOLEAN, site.op, trips):
+            break
+        carried = yield site.run(body, carried, at)
+    return [(term, bits | at.checks) for term, bits in carried] if machine.is_second else carried
+
+
+def _cores(cluster: Operation) -> int:
+    return as_int(cluster.attributes.get("num_cores_per_replica")) or 1
+
+
+def _cluster(site: _Site, operands: list[Datum], at: Context) -> Task:
+    cluster = ClusterRun(_cores(site.op), site.op.attributes.get("allow_soft_placement") == "true")
+    inside = at._replace(cluster=cluster, side=DEVICE, around=False, in_callee=False)
+    results: list[Datum] = yield site.run(site.bodies("func")[0], operands, inside)
+    if site.machine.is_second:
+        return [(term, bits | cluster.received_checks) for term, bits in results]
+    return results
+
+
+def _launch(site: _Site, operands: list[Datum], at: Context) -> Task:
+    device = as_string(site.op.attributes.get("device")) or ""
+    if "CPU" in device or "HOST" in device:
+        at = at._replace(side=HOST)
+    elif "TPU" in device or "GPU" in device:
+        at = at._replace(side=DEVICE)
+    return site.run(site.bodies("func")[0], operands, at)
+
+
+def _parallel_execute(site: _Site, operands: list[Datum], at: Context) -> Task:
+    scheduler = site.machine.scheduler
+    clusters = [
+        next(
+            (op for block in region.blocks for op in block.operations if op.name in CLUSTERS), None
+        )
+        for region in site.op.regions
+    ]
+    cores = max((_cores(cluster) for cluster in clusters if cluster), default=1)
+    threads = []
+    for position, (region, cluster) in enumerate(zip(site.op.regions, clusters, strict=True)):
+        core = position if cluster is None and position < cores else 0
+        name = "the device" if cluster else f"the host of core {core}" if core else "the host"
+        inside = at._replace(around=False, core=at.core + core, cluster=ClusterRun())
+        threads.append(scheduler.fork(name, position, site.run(region, (), inside)))
+    yield from scheduler.join(threads)
+    return [datum for thread in threads for datum in thread.results]
+
+
+def _replicate(site: _Site, operands: list[Datum], at: Context) -> Task:
+    machine, op = site.machine, site.op
+    replicas = as_int(op.attributes.get("n")) or 1
+    # Each replicated argument takes `replicas` operands, and each packed one takes one.
+    lists = (len(operands) - len(op.body.arguments)) // max(replicas - 1, 1)
+    outputs: list[list[Datum]] = []
+    for replica in range(replicas):
+        arguments = [
+            *operands[replica : lists * replicas : replicas],
+            *operands[lists * replicas :],
+        ]
+        if replica < machine.setting.replicas:
+            inside = at._replace(replica=(*at.replica, replica))
+            outputs.append((yield site.run(op.regions[0], arguments, inside)))
+        else:
+            machine.note_gap(op, f"replicas {machine.setting.replicas} to {replicas - 1}")
+            outputs.append([_in_replica(machine, replica, each, arguments) for each in outputs[0]])
+    return [datum for column in zip(*outputs, strict=True) for datum in column]
+
+
+def _in_replica(machine: Interpreter, replica: int, first: Datum, arguments: list[Datum]) -> Datum:
+    """Stands for a result of a replica that did not run."""
+    stand_in = head("replica", first[0].head.type, index=replica)
+    data = [first, *arguments]
+    return machine.terms.apply(stand_in, tuple(term for term, _ in data)), merged_checks(data)
+
+
+_HANDLERS = {
+    **dict.fromkeys(("tf.If", "tf.IfRegion", "mhlo.if"), _branch),
+    **dict.fromkeys(("tf.Case", "tf.CaseRegion", "mhlo.case"), _branch),
+    **dict.fromkeys(("tf.While", "tf.WhileRegion", "mhlo.while"), _loop),
+    **dict.fromkeys(CLUSTERS, _cluster),
+    **dict.fromkeys(("tf_device.launch", "tf_device.launch_func"), _launch),
+    "tf_device.parallel_execute": _parallel_execute,
+    "tf_device.replicate": _replicate,
+}

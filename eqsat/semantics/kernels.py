@@ -1,0 +1,388 @@
+"""What the interpreted ops compute. A kernel raises `ValueError` where its op would fail."""
+
+from __future__ import annotations
+
+import functools
+import json
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from eqsat.ir.attributes import as_int
+from eqsat.semantics import tensors
+from eqsat.semantics.tensors import Array
+from eqsat.semantics.terms import CONSTANT, Head
+
+Kernel = Callable[..., Any]
+
+
+def _attribute(head: Head, name: str) -> str:
+    return dict(head.attributes).get(name, "")
+
+
+def _integer(head: Head, name: str) -> int:
+    return as_int(_attribute(head, name)) or 0
+
+
+def _flag(head: Head, name: str) -> bool:
+    return _attribute(head, name) == "true"
+
+
+def _element(head: Head) -> str:
+    return tensors.tensor_type(head.type).element
+
+
+def _list(array: Array) -> list[int]:
+    return [int(each) for each in array.ravel()]
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError("an operand is out of the op's range")
+
+
+# Element by element
+
+
+def _divisor(y: Array) -> Array:
+    _require(y.dtype.kind == "f" or y.all())
+    return y
+
+
+def _divide(x: Array, y: Array) -> Any:
+    return x / y if x.dtype.kind == "f" else (x - np.fmod(x, _divisor(y))) // y
+
+
+def _floor_divide(x: Array, y: Array) -> Any:
+    return np.floor(x / y) if x.dtype.kind == "f" else x // _divisor(y)
+
+
+def _floor_mod(x: Array, y: Array) -> Any:
+    rest = np.fmod(x, _divisor(y))
+    return np.where((rest != 0) & ((y < 0) != (rest < 0)), rest + y, rest)
+
+
+def _rounded(function: Kernel) -> Kernel:
+    """Works in `f64`, so that an element's result does not depend on NumPy's vector loops."""
+    return lambda x: function(np.array(x, np.float64))
+
+
+def _select(condition: Array, x: Array, y: Array) -> Any:
+    """The first `tf.Select`, whose condition may pick whole rows."""
+    _require(x.shape == y.shape and condition.shape in ((), x.shape[:1], x.shape))
+    return np.where(condition.reshape(condition.shape + (1,) * (x.ndim - condition.ndim)), x, y)
+
+
+_COMPARISONS: dict[str, Kernel] = {
+    "EQ": np.equal,
+    "NE": np.not_equal,
+    "LT": np.less,
+    "LE": np.less_equal,
+    "GT": np.greater,
+    "GE": np.greater_equal,
+}
+
+_ARITHMETIC: dict[str, Kernel] = {
+    "tf.Abs": np.abs,
+    "tf.Add": np.add,
+    "tf.AddN": lambda *terms: functools.reduce(np.add, terms),
+    "tf.AddV2": np.add,
+    "tf.BitwiseAnd": np.bitwise_and,
+    "tf.BitwiseOr": np.bitwise_or,
+    "tf.BitwiseXor": np.bitwise_xor,
+    "tf.Ceil": np.ceil,
+    "tf.ClipByValue": lambda x, low, high: np.maximum(np.minimum(x, high), low),
+    "tf.Cos": _rounded(np.cos),
+    "tf.Div": _divide,
+    "tf.Exp": _rounded(np.exp),
+    "tf.Floor": np.floor,
+    "tf.FloorDiv": _floor_divide,
+    "tf.FloorMod": _floor_mod,
+    "tf.Greater": np.greater,
+    "tf.GreaterEqual": np.greater_equal,
+    "tf.Invert": np.invert,
+    "tf.IsFinite": np.isfinite,
+    "tf.IsInf": np.isinf,
+    "tf.IsNan": np.isnan,
+    "tf.Less": np.less,
+    "tf.LessEqual": np.less_equal,
+    "tf.Log": _rounded(np.log),
+    "tf.LogicalAnd": np.logical_and,
+    "tf.LogicalNot": np.logical_not,
+    "tf.LogicalOr": np.logical_or,
+    "tf.Maximum": np.maximum,
+    "tf.Minimum": np.minimum,
+    "tf.Mod": lambda x, y: np.fmod(x, _divisor(y)),
+    "tf.Mul": np.multiply,
+    "tf.Neg": np.negative,
+    "tf.OnesLike": np.ones_like,
+    "tf.RealDiv": _divide,
+    "tf.Reciprocal": lambda x: _divide(np.ones_like(x), x),
+    "tf.Relu": lambda x: np.maximum(x, np.zeros_like(x)),
+    "tf.Relu6": lambda x: np.minimum(np.maximum(x, np.zeros_like(x)), 6),
+    "tf.Rint": np.rint,
+    "tf.Round": np.round,
+    "tf.Rsqrt": _rounded(lambda x: 1 / np.sqrt(x)),
+    "tf.Sigmoid": _rounded(lambda x: 1 / (1 + np.exp(-x))),
+    "tf.Sign": np.sign,
+    "tf.Sin": _rounded(np.sin),
+    "tf.Sqrt": np.sqrt,
+    "tf.Square": np.square,
+    "tf.SquaredDifference": lambda x, y: np.square(x - y),
+    "tf.Sub": np.subtract,
+    "tf.Tanh": _rounded(np.tanh),
+    "tf.TruncateDiv": lambda x, y: np.trunc(x / y) if x.dtype.kind == "f" else _divide(x, y),
+    "tf.TruncateMod": lambda x, y: np.fmod(x, _divisor(y)),
+    "tf.ZerosLike": np.zeros_like,
+    "mhlo.add": np.add,
+    "mhlo.and": np.bitwise_and,
+    "mhlo.multiply": np.multiply,
+    "mhlo.negate": np.negative,
+    "mhlo.not": np.invert,
+    "mhlo.or": np.bitwise_or,
+    "mhlo.subtract": np.subtract,
+}
+"""Ops on numbers. On other elements, such as strings, they are unknown but still elementwise."""
+
+_UNKNOWN_ELEMENTWISE = """
+    Acos Acosh AsString Asin Asinh Atan Atan2 Atanh Cast Cosh Digamma DivNoNan Elu Erf Erfc Expm1
+    Inv LeakyRelu LeftShift Lgamma Log1p MulNoNan PopulationCount Pow ReluGrad RightShift RsqrtGrad
+    Selu SigmoidGrad Sinh Softplus Softsign SqrtGrad StaticRegexFullMatch StaticRegexReplace StringJoin
+    StringLength StringLower StringStrip StringToHashBucket StringToHashBucketFast
+    StringToHashBucketStrong StringUpper Tan TanhGrad Xdivy Xlog1py Xlogy
+"""
+_ELEMENTWISE = {*_ARITHMETIC, *(f"tf.{name}" for name in _UNKNOWN_ELEMENTWISE.split())}
+
+
+def _compare(head: Head, x: Array, y: Array) -> Any:
+    direction = re.search(r"\b(EQ|NE|LT|LE|GT|GE)\b", _attribute(head, "comparison_direction"))
+    if direction is None:
+        raise ValueError("no comparison direction")
+    return _COMPARISONS[direction[1]](x, y)
+
+
+def _cast(head: Head, x: Array) -> Any:
+    target = tensors.dtype_of(_element(head))
+    if x.dtype.kind == "f" and target.kind in "iu":
+        # Out of range the result is the machine's choice. XLA saturates.
+        limits, wide = np.iinfo(target), np.nan_to_num(x.astype(np.float64))
+        inside = np.where((wide > limits.min) & (wide < limits.max), wide, 0).astype(target)
+        low, high = target.type(limits.min), target.type(limits.max)
+        return np.where(wide <= limits.min, low, np.where(wide >= limits.max, high, inside))
+    return x
+
+
+def _bitcast(head: Head, x: Array) -> Any:
+    target = tensors.dtype_of(_element(head))
+    flat = np.ascontiguousarray(x).reshape(-1).view(target)
+    if target.itemsize < x.itemsize:
+        return flat.reshape(*x.shape, x.itemsize // target.itemsize)
+    return flat.reshape(x.shape if target.itemsize == x.itemsize else x.shape[:-1])
+
+
+def _reduction(function: Kernel, start: Callable[[Array], Any] | None = None) -> Kernel:
+    def reduce(head: Head, x: Array, axes: Array) -> Any:
+        options = {"initial": start(x)} if start else {}
+        wide = x.astype(np.float64, order="C") if x.dtype.kind == "f" else x
+        return function(wide, tuple(_list(axes)), keepdims=_flag(head, "keep_dims"), **options)
+
+    return reduce
+
+
+def _mean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+    total = np.asarray(x.sum(axes, x.dtype, keepdims=keepdims))
+    return _divide(total, np.array(math.prod(x.shape[axis] for axis in axes)).astype(x.dtype))
+
+
+def _range(head: Head, start: Array, limit: Array, step: Array) -> Any:
+    _require(step != 0 and abs((float(limit) - float(start)) / float(step)) < 1 << 24)
+    return np.arange(start.item(), limit.item(), step.item())
+
+
+_NUMERIC: dict[str, Kernel] = {
+    "tf.All": _reduction(np.all),
+    "tf.Any": _reduction(np.any),
+    "tf.ArgMax": lambda head, x, axis: np.argmax(x, axis.item()),
+    "tf.ArgMin": lambda head, x, axis: np.argmin(x, axis.item()),
+    "tf.Bitcast": _bitcast,
+    "tf.Cast": _cast,
+    "tf.Max": _reduction(
+        np.max, lambda x: -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+    ),
+    "tf.Mean": _reduction(_mean),
+    "tf.Min": _reduction(
+        np.min, lambda x: np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).max
+    ),
+    "tf.Prod": _reduction(np.prod),
+    "tf.Range": _range,
+    "tf.Sum": _reduction(np.sum),
+    "tf.ToBool": lambda head, x: x != 0 if x.ndim == 0 else x.size > 0,
+    "mhlo.compare": _compare,
+    "mhlo.convert": _cast,
+}
+
+
+# Moving elements about
+
+
+def _sized(shape: list[int]) -> list[int]:
+    """Refuses a shape that came from a sample and would not fit in memory."""
+    _require(math.prod(max(size, 1) for size in shape) < 1 << 28)
+    return shape
+
+
+def _slice(head: Head, x: Array, begin: Array, size: Array) -> Any:
+    index = []
+    for start, length, whole in zip(_list(begin), _list(size), x.shape, strict=True):
+        stop = whole if length == -1 else start + length
+        _require(0 <= start <= stop <= whole)
+        index.append(slice(start, stop))
+    return x[tuple(index)]
+
+
+def _strided_slice(head: Head, x: Array, begin: Array, end: Array, strides: Array) -> Any:
+    def masked(name: str, position: int) -> int:
+        return _integer(head, f"{name}_mask") >> position & 1
+
+    index: list[Any] = []
+    bounds = zip(_list(begin), _list(end), _list(strides), strict=True)
+    for position, (start, stop, step) in enumerate(bounds):
+        if masked("ellipsis", position):
+            index.append(...)
+        elif masked("new_axis", position):
+            index.append(None)
+        elif masked("shrink_axis", position):
+            index.append(start)
+        else:
+            first = None if masked("begin", position) else start
+            index.append(slice(first, None if masked("end", position) else stop, step))
+    return x[tuple(index)]
+
+
+def _gather(head: Head, x: Array, indices: Array, axis: Array | None = None) -> Any:
+    """Indices wrap round, so that every sample is a valid input."""
+    along = range(x.ndim)[0 if axis is None else axis.item()]
+    batch = _integer(head, "batch_dims")
+    batch += indices.ndim if batch < 0 else 0
+    _require(x.shape[:batch] == indices.shape[:batch] and batch <= along)
+    _require(x.shape[along] or not indices.size)
+    indices = indices.astype(np.int64) % max(x.shape[along], 1)
+    result = np.empty(x.shape[:along] + indices.shape[batch:] + x.shape[along + 1 :], x.dtype)
+    for place in np.ndindex(x.shape[:batch]):
+        result[place] = np.take(x[place], indices[place], along - batch)
+    return result
+
+
+def _tile(head: Head, x: Array, multiples: Array) -> Any:
+    _sized([size * times for size, times in zip(x.shape, _list(multiples), strict=True)])
+    return np.tile(x, _list(multiples))
+
+
+def _squeeze(head: Head, x: Array) -> Any:
+    axes = [int(axis) for axis in re.findall(r"(?<![\w])-?\d+", _attribute(head, "squeeze_dims"))]
+    return np.squeeze(x, tuple(axes) or None)
+
+
+def _pad(head: Head, x: Array, paddings: Array, value: Array | int = 0) -> Any:
+    _sized([size + sum(_list(pair)) for size, pair in zip(x.shape, paddings, strict=True)])
+    return np.pad(x, paddings, constant_values=value) if x.ndim else x
+
+
+def _split(head: Head, axis: Array, x: Array) -> Any:
+    return np.split(x, _integer(head, "results"), axis.item())[head.index]
+
+
+def _window(shape: tuple[int, ...], place: list[int]) -> tuple[slice, ...]:
+    return tuple(slice(at * size, (at + 1) * size) for at, size in zip(place, shape, strict=False))
+
+
+def _shard(head: Head, x: Array) -> Any:
+    """The piece at `place` of a tensor that is cut into `counts` pieces."""
+    counts, place = (json.loads(_attribute(head, name)) for name in ("counts", "place"))
+    return x[_window(tuple(size // n for size, n in zip(x.shape, counts, strict=True)), place)]
+
+
+def _assemble(head: Head, *pieces: Array) -> Any:
+    """The tensor whose pieces the devices hold. Those that hold the same piece must agree."""
+    counts, places = (json.loads(_attribute(head, name)) for name in ("counts", "places"))
+    shape = pieces[0].shape
+    counts = counts or [1] * len(shape)
+    whole = np.zeros([size * n for size, n in zip(shape, counts, strict=True)], pieces[0].dtype)
+    for piece, place in zip(pieces, places, strict=True):
+        whole[_window(shape, place)] = piece
+    for piece, place in zip(pieces, places, strict=True):
+        _require(tensors.identical(np.asarray(whole[_window(shape, place)]), piece))
+    return whole
+
+
+_STRUCTURAL: dict[str, Kernel] = {
+    CONSTANT: lambda head: tensors.constant(_attribute(head, "value"), head.type),
+    "assemble": _assemble,
+    "shard": _shard,
+    "tf.BroadcastTo": lambda head, x, shape: np.broadcast_to(x, _sized(_list(shape))),
+    "tf.Concat": lambda head, axis, *parts: np.concatenate(parts, axis.item()),
+    "tf.ConcatV2": lambda head, *parts: np.concatenate(parts[:-1], parts[-1].item()),
+    "tf.EnsureShape": lambda head, x: x,
+    "tf.Equal": lambda head, x, y: x == y,
+    "tf.ExpandDims": lambda head, x, axis: np.expand_dims(x, axis.item()),
+    "tf.Fill": lambda head, shape, x: np.broadcast_to(x, _sized(_list(shape))),
+    "tf.Gather": _gather,
+    "tf.GatherV2": _gather,
+    "tf.NotEqual": lambda head, x, y: x != y,
+    "tf.Pack": lambda head, *parts: np.stack(parts, _integer(head, "axis")),
+    "tf.Pad": _pad,
+    "tf.PadV2": _pad,
+    "tf.Rank": lambda head, x: x.ndim,
+    "tf.Reshape": lambda head, x, shape: x.reshape(_list(shape)),
+    "tf.ReverseV2": lambda head, x, axes: np.flip(x, tuple(_list(axes))),
+    "tf.Select": lambda head, *operands: _select(*operands),
+    "tf.SelectV2": lambda head, *operands: np.where(*operands),
+    "tf.Shape": lambda head, x: x.shape,
+    "tf.Size": lambda head, x: x.size,
+    "tf.Slice": _slice,
+    "tf.Split": _split,
+    "tf.Squeeze": _squeeze,
+    "tf.StridedSlice": _strided_slice,
+    "tf.Tile": _tile,
+    "tf.Transpose": lambda head, x, order: x.transpose(_list(order)),
+    "tf.Unpack": lambda head, x: np.take(x, head.index, _integer(head, "axis")),
+    "mhlo.reshape": lambda head, x: x.reshape(tensors.shape_of(head.type, -1)),
+    "mhlo.select": lambda head, *operands: np.where(*operands),
+}
+"""Ops that work on elements of any type."""
+
+INTERPRETED = frozenset({*_ARITHMETIC, *_NUMERIC, *_STRUCTURAL})
+
+
+def kernel_for(head: Head, operand_types: list[str]) -> Kernel | None:
+    """What the op computes from its operands' arrays, if that is known."""
+    if head.name in _STRUCTURAL:
+        return functools.partial(_STRUCTURAL[head.name], head)
+    elements = [tensors.tensor_type(type).element for type in (head.type, *operand_types)]
+    if not all(map(tensors.is_numeric, elements)) or _flag(head, "Truncate"):
+        return None
+    if head.name == "tf.Bitcast" and "bf16" in elements:
+        return None
+    if head.name in _NUMERIC:
+        return functools.partial(_NUMERIC[head.name], head)
+    return _ARITHMETIC.get(head.name)
+
+
+def is_elementwise(head: Head) -> bool:
+    return head.name in _ELEMENTWISE
+
+
+def run(kernel: Kernel, head: Head, operands: list[Array]) -> Array:
+    """The kernel's result in the op's type. Raises `ValueError` if the op fails."""
+    expected = tensors.tensor_type(head.type)
+    try:
+        result = tensors.convert(kernel(*operands), expected.element)
+    except (IndexError, TypeError, ArithmeticError, MemoryError) as error:
+        raise ValueError(str(error)) from error
+    if expected.shape is not None:
+        sizes = zip(expected.shape, result.shape, strict=True)
+        _require(all(size in (None, found) for size, found in sizes))
+    return result

@@ -1,0 +1,205 @@
+"""Giving events their results: new ones in the first program, and the same ones in the second."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from eqsat.ir.attributes import as_string
+from eqsat.semantics.equality import Equality
+from eqsat.semantics.footprints import accesses
+from eqsat.semantics.program import CHECK
+from eqsat.semantics.results import CannotDecide, Difference, Kind
+from eqsat.semantics.terms import Head, Term, Terms
+from eqsat.semantics.trace import DEVICE, HOST, Event
+
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+"""The `shared_name` with which TensorFlow asks for a resource of its own."""
+_MOST_CANDIDATES = 32
+_MOST_STRAYS = 4
+
+
+def _new_results(terms: Terms, event: Event) -> Sequence[Term]:
+    if event.channel:
+        label = f"the tensor received on '{event.channel}'"
+        return [] if event.operands else [terms.free(event.head.type, label)]
+    if event.step.name == CHECK and len(event.operands) == len(event.op.results):
+        return event.operands
+    name = event.op.name
+    return [
+        terms.free(each.type, f"{each.name or 'a result'} of {name}") for each in event.op.results
+    ]
+
+
+class Recorder:
+    """Events give new values, but for a repeated read and a second handle to a named resource."""
+
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
+        self._last_write: dict[Hashable, int] = {}
+        self._known: dict[Hashable, Sequence[Term]] = {}
+
+    def observe(self, event: Event) -> None:
+        key = self._sharing_key(event)
+        if key is None:
+            event.results = _new_results(self._terms, event)
+        else:
+            event.results = self._known.get(key) or _new_results(self._terms, event)
+            self._known[key] = event.results
+
+    def _sharing_key(self, event: Event) -> Hashable:
+        touched = accesses(event)
+        if touched is None:
+            self._last_write[None] = event.index
+        elif any(access.writes for access in touched):
+            self._last_write.update((each.resource, event.index) for each in touched if each.writes)
+        elif touched:
+            resources = (None, *(access.resource for access in touched))
+            return event.kind, event.operands, tuple(map(self._last_write.get, resources))
+        else:
+            names = ("shared_name", "container", "device")
+            name, *scope = (as_string(event.op.attributes.get(each)) or "" for each in names)
+            if name not in ("", _ANONYMOUS):
+                return event.op.name, name, *scope, len(event.op.results)
+        return None
+
+
+class Policy(NamedTuple):
+    """How to choose among events that look the same. Text does not say which is which."""
+
+    ignore_side: frozenset[Head] = frozenset()
+    """Ops to match in order, since some of them changed sides."""
+    by_value: bool = False
+    """Prefer an earlier event with equal operands to a later one with identical operands."""
+    picks: tuple[int, ...] = ()
+    """Which to take, at each choice among unordered events such as random numbers."""
+
+
+class Matcher:
+    """Pairs each event of the second program with one of the first, and hands it those results."""
+
+    def __init__(self, expected: list[Event], equality: Equality, policy: Policy) -> None:
+        self.undecided: list[tuple[Event, str]] = []
+        self._expected = expected
+        self._equality = equality
+        self._policy = policy
+        self._strays: list[Event] = []
+        self._crossed: set[Head] = set()
+        self._choices: list[int] = []
+        self._identical: dict[Hashable, deque[Event]] = defaultdict(deque)
+        self._alike: dict[Hashable, deque[Event]] = defaultdict(deque)
+        for event in expected:
+            kind = event.kind
+            self._identical[kind, event.operands, event.context.side].append(event)
+            self._alike[kind].append(event)
+
+    def observe(self, event: Event) -> None:
+        partner = self._identical_event(event)
+        if partner is None or self._policy.by_value:
+            partner = self._equal_event(event, partner) or partner
+        if partner is None:
+            self._strays.append(event)
+            event.results = _new_results(self._equality.terms, event)
+            return
+        event.partner, partner.partner = partner, event
+        event.results = event.operands if event.step.name == CHECK else partner.results
+
+    def _identical_event(self, event: Event) -> Event | None:
+        side, kind = event.context.side, event.kind
+        here = self._identical.get((kind, event.operands, side))
+        there = self._identical.get((kind, event.operands, HOST if side == DEVICE else DEVICE))
+        same, other = next(_unpaired(here), None), next(_unpaired(there), None)
+        if same is None:
+            if other is not None and here is not None:
+                self._crossed.add(event.head)
+            return other and self._pick(other, there)
+        if other and event.head in self._policy.ignore_side and other.index < same.index:
+            return other
+        return self._pick(same, here)
+
+    def _pick(self, first: Event, queue: deque[Event] | None) -> Event:
+        if not queue or len(queue) == 1 or not first.results or first.step.name == CHECK:
+            return first
+        if accesses(first) != []:
+            return first
+        options = list(islice(_unpaired(queue), 4))
+        position, picks = len(self._choices), self._policy.picks
+        self._choices.append(len(options))
+        return options[picks[position] % len(options)] if position < len(picks) else first
+
+    def _equal_event(self, event: Event, limit: Event | None) -> Event | None:
+        """The first event ahead of `limit` whose operands have the same values."""
+        if len(self._strays) >= _MOST_STRAYS:
+            return None
+        equality, side = self._equality, event.context.side
+        candidates = []
+        for other in _unpaired(self._alike.get(event.kind)):
+            if other is limit or len(candidates) > _MOST_CANDIDATES:
+                break
+            pairs = zip(other.operands, event.operands, strict=False)
+            same_count = len(other.operands) == len(event.operands)
+            if same_count and not any(equality.plainly_differ(*pair) for pair in pairs):
+                candidates.append(other)
+        if event.head not in self._policy.ignore_side:
+            candidates.sort(key=lambda other: other.context.side != side)
+        doubt = None
+        for other in candidates:
+            try:
+                if not any(map(equality.counterexample, other.operands, event.operands)):
+                    if other.context.side != side:
+                        self._crossed.add(event.head)
+                    return other
+            except CannotDecide as reason:
+                doubt = doubt or (other, str(reason))
+        if doubt is None or limit is not None:
+            return None
+        self.undecided.append((event, doubt[1]))
+        return doubt[0]
+
+    def alternatives(self) -> Iterator[Policy]:
+        """Other ways to pair the events, to try before a difference is believed."""
+        policy = self._policy
+        if not self._crossed <= policy.ignore_side:
+            yield policy._replace(ignore_side=policy.ignore_side | self._crossed)
+        picks = policy.picks
+        for position, count in enumerate(self._choices[len(picks) :]):
+            for pick in range(1, count):
+                yield policy._replace(picks=(*picks, *[0] * position, pick))
+
+    def differences(self, finished: bool) -> Iterator[Difference]:
+        """Events without a partner. Two of one kind count as one event with a wrong operand."""
+        explained = set()
+        for event in self._strays[:_MOST_STRAYS]:
+            others = (
+                each for each in _unpaired(self._alike.get(event.kind)) if each not in explained
+            )
+            other = next(others, None)
+            if other is None:
+                message = f"{event} runs here, and has no counterpart in the first program"
+                yield Difference(Kind.EXTRA_EFFECT, message, after=event.op)
+            else:
+                explained.add(other)
+                yield self._wrong_operand(other, event)
+        if finished and len(self._strays) <= _MOST_STRAYS:
+            for event in self._expected:
+                if event.partner is None and event not in explained:
+                    yield Difference(Kind.LOST_EFFECT, f"{event} no longer runs", before=event.op)
+
+    def _wrong_operand(self, expected: Event, found: Event) -> Difference:
+        for position, pair in enumerate(zip(expected.operands, found.operands, strict=False)):
+            try:
+                example = self._equality.counterexample(*pair)
+            except CannotDecide:
+                continue
+            if example is not None:
+                message = f"operand {position} of {found} differs: {example.values}"
+                return Difference(Kind.VALUE, message, expected.op, found.op, example.input)
+        return Difference(Kind.VALUE, f"{found} has other operands", expected.op, found.op)
+
+
+def _unpaired(queue: deque[Event] | None) -> Iterator[Event]:
+    while queue and queue[0].partner is not None:
+        queue.popleft()
+    return (event for event in queue or () if event.partner is None)

@@ -1,0 +1,132 @@
+"""Choosing the outcomes of predicates that no constant settles, the same way in both programs."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Hashable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from eqsat.ir.core import Operation
+from eqsat.semantics.equality import Equality
+from eqsat.semantics.terms import AFTER, Term, head
+
+BOOLEAN = (1, 0)
+_MOST_TWINS = 8
+
+
+class Decision(NamedTuple):
+    site: tuple[Operation, int]
+    """The op, and for a loop the iteration."""
+    options: Sequence[int]
+    outcome: int
+    in_second_only: bool
+    term: Term
+
+
+class Path:
+    """Follows a script of outcomes, and after its end takes those that were taken least."""
+
+    def __init__(self, script: Sequence[int], taken: Counter[Hashable], equality: Equality) -> None:
+        self.decisions: list[Decision] = []
+        self._script = script
+        self._taken = taken
+        self._taken_here: Counter[Hashable] = Counter()
+        self._equality = equality
+        self._unmet: dict[Term, int] = {}
+        """The first program's decisions that the second has not come to yet."""
+
+    def decide(self, term: Term, options: Sequence[int], op: Operation, iteration: int = 0) -> int:
+        in_second = self._equality.terms.builder == AFTER
+        if in_second:
+            self._unmet.pop(term, None)
+        outcome = self._equality.scalar(term)
+        if outcome is not None:
+            return outcome
+        outcome = self._twin_outcome(term, options) if in_second else None
+        if outcome is None:
+            outcome = self._choose((op, iteration), options)
+            self.decisions.append(Decision((op, iteration), options, outcome, in_second, term))
+        if not in_second:
+            self._unmet[term] = outcome
+        self._equality.pins[term] = outcome
+        return outcome
+
+    def _choose(self, site: Hashable, options: Sequence[int]) -> int:
+        position = len(self.decisions)
+        if position < len(self._script) and self._script[position] in options:
+            outcome = self._script[position]
+        else:
+            outcome = min(options, key=lambda o: self._taken[site, o] + self._taken_here[site, o])
+        self._taken_here[site, outcome] += 1
+        return outcome
+
+    def _twin_outcome(self, term: Term, options: Sequence[int]) -> int | None:
+        """The outcome of a predicate of the first program that this one rewrites or negates."""
+        equality = self._equality
+        for other, outcome in list(islice(self._unmet.items(), _MOST_TWINS)):
+            forms = [(term, outcome)]
+            if options is BOOLEAN:
+                negation = equality.terms.apply(head("tf.LogicalNot", term.head.type), (term,))
+                forms.append((negation, 1 - outcome))
+            # With its pin in place, `other` would be compared as a constant.
+            del equality.pins[other]
+            found = next((value for form, value in forms if equality.equal(other, form)), None)
+            equality.pins[other] = outcome
+            if found is not None:
+                del self._unmet[other]
+                return found
+        return None
+
+    def contradicts_itself(self) -> bool:
+        """Whether one outcome rules out another, as `i = 1` does `i == 0`."""
+        return any(
+            decision.term.arguments
+            and self._equality.evaluator.scalar(decision.term) not in (None, decision.outcome)
+            for decision in self.decisions
+        )
+
+
+class Explorer:
+    """Hands out scripts: first those that take a branch not yet taken, then other combinations."""
+
+    def __init__(self, most_paths: int) -> None:
+        self.taken: Counter[Hashable] = Counter()
+        self._most_paths = most_paths
+        self._count = 0
+        self._novel: deque[tuple[list[Decision], int, int]] = deque()
+        self._others: deque[tuple[list[Decision], int, int]] = deque()
+
+    @property
+    def exhausted(self) -> bool:
+        return not self._novel and not self._others
+
+    def record(self, script: Sequence[int], decisions: list[Decision]) -> None:
+        self._count += 1
+        self.taken.update((decision.site, decision.outcome) for decision in decisions)
+        for position in range(len(script), len(decisions)):
+            decision = decisions[position]
+            others = (option for option in decision.options if option != decision.outcome)
+            self._novel.extend((decisions, position, option) for option in others)
+
+    def next_script(self) -> list[int] | None:
+        while self._novel and self._count < 16 * self._most_paths:
+            decisions, position, option = branch = self._novel.popleft()
+            if not self.taken[decisions[position].site, option]:
+                return _script(*branch)
+            self._others.append(branch)
+        if self._others and self._count < self._most_paths:
+            return _script(*self._others.popleft())
+        return None
+
+
+def _script(decisions: list[Decision], position: int, option: int) -> list[int]:
+    return [*(decision.outcome for decision in decisions[:position]), option]
+
+
+def describe(decision: Decision, where: str) -> str:
+    op, iteration = decision.site
+    if decision.options is not BOOLEAN:
+        return f"the index of {op.name} at {where} is {decision.outcome}"
+    when = f" after {iteration} trips" if "while" in op.name.lower() else ""
+    return f"the condition of {op.name} at {where} is {str(bool(decision.outcome)).lower()}{when}"

@@ -1,0 +1,104 @@
+"""Whether each op of the second program runs on a side where it may."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from eqsat.ir import types
+from eqsat.semantics.interpreter import COLLECTIVES
+from eqsat.semantics.program import CHECK, Action, Program, Step
+from eqsat.semantics.results import Difference, Kind
+from eqsat.semantics.trace import DEVICE, HOST, Context, Trace
+from eqsat.tf.ops import MARKER
+
+
+class _Move(NamedTuple):
+    """An op of the second program, and the same op in the first."""
+
+    step: Step
+    at: Context
+    old_step: Step
+    old_at: Context
+    is_constant: bool = False
+
+
+def misplaced(
+    first: Trace, second: Trace, programs: tuple[Program, Program], same_side: bool
+) -> Iterator[Difference]:
+    moves = list(_moves(first, second))
+    marking_ran = _marking_ran(moves, *programs)
+    for move in moves:
+        problem = _problem(move, same_side, marking_ran)
+        if problem:
+            message = f"{move.step.op.name} {problem}"
+            yield Difference(Kind.PLACEMENT, message, move.old_step.op, move.step.op)
+    yield from _new_device_ops(first, second)
+    yield from _repeated_collectives(first, second)
+
+
+def _moves(first: Trace, second: Trace) -> Iterator[_Move]:
+    for event in second.events:
+        if event.partner is not None and not event.channel:
+            yield _Move(event.step, event.context, event.partner.step, event.partner.context)
+    for side, other in ((HOST, DEVICE), (DEVICE, HOST)):
+        same, opposite = first.computed[side], first.computed[other]
+        for term, (step, at) in second.computed[side].items():
+            old = same.get(term) or opposite.get(term)
+            if old is not None and (step.host_only or old[1].side != side):
+                yield _Move(step, at, *old, term.closed and step.name not in COLLECTIVES)
+
+
+def _problem(move: _Move, same_side: bool, marking_ran: bool) -> str | None:
+    step, at, _, old_at, is_constant = move
+    if at.side == old_at.side:
+        unmarked = at.side == DEVICE and old_at.cluster.soft and not old_at.in_callee
+        if marking_ran and unmarked and step.host_only:
+            return "cannot run on the device, and was left there when the cluster was split"
+        return None
+    if at.side == DEVICE:
+        if step.host_only:
+            return "was on the host and is now on the device, which cannot run it"
+        if step.action is Action.EFFECT or step.name == CHECK:
+            return "has effects, and has moved from the host to the device"
+    elif step.may_move or old_at.may_move:
+        return None
+    if step.name in COLLECTIVES or (same_side and not is_constant):
+        return f"has moved from the {old_at.side} to the {at.side}"
+    return None
+
+
+def _marking_ran(moves: list[_Move], first: Program, second: Program) -> bool:
+    """Whether a cluster was split at ops that the first program had not marked."""
+    split = "tf_device.parallel_execute"
+    if split in first.op_names or split not in second.op_names:
+        return False
+    for step, at, _, old_at, _ in moves:
+        if step.host_only and (old_at.side, at.side) == (DEVICE, HOST) and not old_at.may_move:
+            values = (*step.op.operands, *step.op.results)
+            has_variant = any(types.VARIANT in value.type for value in values)
+            if step.action is not Action.FORWARD and not has_variant:
+                return True
+    ops = (op for contents in first.contents.values() for op in contents)
+    return not any(MARKER in op.attributes or op.name == "tf_device.launch" for op in ops)
+
+
+def _new_device_ops(first: Trace, second: Trace) -> Iterator[Difference]:
+    """Host-only ops on the device whose operands were rewritten, or that a rewrite made."""
+    allowed = {step.name for step, _ in first.computed[DEVICE].values() if step.host_only}
+    for term, (step, at) in second.computed[DEVICE].items():
+        is_new = term not in first.computed[HOST] and not at.mesh
+        if step.host_only and is_new and step.name not in allowed:
+            message = f"{step.op.name} is on the device, which cannot run it"
+            yield Difference(Kind.PLACEMENT, message, after=step.op)
+
+
+def _repeated_collectives(first: Trace, second: Trace) -> Iterator[Difference]:
+    for name, side in second.collectives:
+        was, now = (
+            t.collectives[name, HOST] + t.collectives[name, DEVICE] for t in (first, second)
+        )
+        if now > was:
+            op = next(step.op for step, _ in second.computed[side].values() if step.name == name)
+            message = f"the collective {name} runs {now} times, and ran {was} times before"
+            yield Difference(Kind.EXTRA_EFFECT, message, after=op)

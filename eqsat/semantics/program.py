@@ -1,0 +1,254 @@
+"""A module made ready to run: for each op, what kind of step it is."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from enum import Enum, auto
+from functools import cache
+from typing import NamedTuple
+
+from eqsat.ir import types
+from eqsat.ir.attributes import as_string, is_string, symbols_in
+from eqsat.ir.core import Block, Module, Operation, Value
+from eqsat.semantics.channels import Transfer, transfer_of
+from eqsat.semantics.terms import CONSTANT, Attributes, Head, head
+from eqsat.tf.calls import functions
+from eqsat.tf.ops import MAP_MARKER, MARKER, OpTable
+
+CHECK = "tf.CheckNumerics"
+CLUSTERS = ("tf_device.cluster", "tf_device.cluster_func")
+TERMINATORS = frozenset(
+    {"func.return", "tf.Yield", "tf_device.return", "mhlo.return", "stablehlo.return"}
+)
+CALLEE_ATTRIBUTE = {
+    "func.call": "callee",
+    "tf.LegacyCall": "f",
+    "tf.PartitionedCall": "f",
+    "tf.StatefulPartitionedCall": "f",
+    "tf_device.cluster_func": "func",
+    "tf_device.launch_func": "func",
+}
+
+_CONTROL = frozenset(
+    {
+        *CALLEE_ATTRIBUTE,
+        *(f"tf.{kind}{form}" for kind in ("If", "Case", "While") for form in ("", "Region")),
+        *(f"mhlo.{kind}" for kind in ("if", "case", "while")),
+        *(f"tf_device.{kind}" for kind in ("cluster", "launch", "parallel_execute", "replicate")),
+        "tf.DTensorAllGather",
+        "tf.DTensorAllReduce",
+        "tf.DTensorAllScatter",
+    }
+)
+_FORWARDING = frozenset(
+    {
+        "tf.DTensorLayout",
+        "tf.Identity",
+        "tf.IdentityN",
+        "tf.Relayout",
+        "tf.Snapshot",
+        "tf.StopGradient",
+        "tf.XlaSpmdFullToShardShape",
+        "tf.XlaSpmdShardToFullShape",
+    }
+)
+_FOLDED = frozenset({"tf.Rank", "tf.Shape", "tf.Size", "tf.Unpack", "mhlo.get_tuple_element"})
+_PLACEHOLDERS = ("tf._XlaCompileMlirPlaceholderProgramKey", "tf._TPUDeviceOrdinalPlaceholder")
+_PURE_DIALECTS = ("arith.", "chlo.", "mhlo.", "shape.", "tensor.")
+_HLO_WITH_EFFECTS = ("mhlo.custom_call", "mhlo.infeed", "mhlo.outfeed", "mhlo.rng")
+_SAME_OP = {"mhlo.constant": CONSTANT, "arith.constant": CONSTANT, "std.constant": CONSTANT}
+_MEANINGLESS = frozenset({MARKER, MAP_MARKER, "device", "_global_shape", "_layout"})
+_EFFECT = re.compile(r"(\w+):(\w+)@(op|in|out)(\d*)")
+
+
+class Action(Enum):
+    PURE = auto()
+    FOLD = auto()
+    """Pure, and its operand's type or structure may give the result at once."""
+    FORWARD = auto()
+    EFFECT = auto()
+    TRANSFER = auto()
+    CONTROL = auto()
+
+
+class Effect(NamedTuple):
+    mode: str
+    resource: str
+    place: str
+    position: int
+
+
+class Step:
+    """One op, with everything about it that is the same on each run."""
+
+    __slots__ = (
+        "action",
+        "effects",
+        "heads",
+        "host_only",
+        "marked",
+        "may_move",
+        "name",
+        "op",
+        "operands",
+        "transfer",
+    )
+
+    def __init__(self, op: Operation, table: OpTable) -> None:
+        name = _plain_name(op.name)
+        self.op = op
+        self.name = name
+        self.operands = op.operands
+        self.marked = MARKER in op.attributes and is_string(op.attributes[MARKER])
+        self.transfer = transfer_of(op, name)
+        info = table[op.name]
+        self.effects = _effects(info.effects) if info.effect_class == "declared" else None
+        """`None` for an op whose effects are unknown."""
+        kinds = {kind for value in (*op.operands, *op.results) for kind in _kinds(value.type)}
+        is_supported = info.on_device or name.endswith("Region") or name in _PLACEHOLDERS
+        self.host_only = (
+            name.startswith("tf.")
+            and name not in ("tf.Assert", CONSTANT)
+            and (types.STRING in kinds or not is_supported)
+        )
+        self.may_move = self.host_only or types.VARIANT in kinds or name == "tf.Assert"
+        """Marking may take the op to the host, with all that is nested in it."""
+        self.action = self._action(info.effect_class == "pure")
+        attributes = _meaningful(op.attributes)
+        if op.regions and self.action is not Action.CONTROL:
+            outline, captured = _outline(op)
+            attributes += (("regions", outline),)
+            self.operands = (*op.operands, *captured)
+        if len(op.results) > 1:
+            attributes += (("results", str(len(op.results))),)
+        result_types = [value.type for value in op.results] or [""]
+        self.heads: list[Head] = [
+            head(name, type, attributes, index) for index, type in enumerate(result_types)
+        ]
+
+    def _action(self, listed_pure: bool) -> Action:
+        name, op = self.name, self.op
+        if self.transfer is not None:
+            return Action.TRANSFER
+        if name in _CONTROL:
+            return Action.CONTROL
+        if len(op.operands) == len(op.results) and (name in _FORWARDING or _only_retypes(op)):
+            return Action.FORWARD
+        if name in _FOLDED and len(op.operands) == 1 and op.results:
+            return Action.FOLD
+        if listed_pure or name in _PLACEHOLDERS or name == CONSTANT:
+            return Action.PURE
+        if name.startswith(_PURE_DIALECTS) and name not in _HLO_WITH_EFFECTS:
+            return Action.PURE
+        stateless = name.startswith("tf.") and op.attributes.get("is_stateless") == "true"
+        return Action.PURE if stateless else Action.EFFECT
+
+
+class Program:
+    def __init__(self, module: Module, table: OpTable) -> None:
+        self.module = module
+        self.table = table
+        self.functions = functions(module)
+        self.contents = {name: list(op.walk()) for name, op in self.functions.items()}
+        self.transfers: dict[str, list[Transfer]] = {}
+        self.references: dict[str, list[str]] = {}
+        self.op_names: set[str] = set()
+        self.entered: set[Block] = set()
+        """The blocks that have run on some path."""
+        self.origins: dict[str, str] = {}
+        """For a clone, the name of the function that it copies."""
+        self._steps: dict[Block, list[Step]] = {}
+        for name, ops in self.contents.items():
+            self.op_names.update([op.name for op in ops])
+            found = (transfer_of(op, _plain_name(op.name)) for op in ops if _may_transfer(op.name))
+            self.transfers[name] = [transfer for transfer in found if transfer]
+            texts = (text for op in ops for text in op.attributes.values() if "@" in text)
+            symbols = (symbol for text in texts for symbol in symbols_in(text))
+            self.references[name] = [symbol for symbol in symbols if symbol in self.functions]
+        self.size = sum(map(len, self.contents.values()))
+
+    def steps(self, block: Block) -> list[Step]:
+        """The block's ops without its terminator."""
+        steps = self._steps.get(block)
+        if steps is None:
+            ops = (op for op in block.operations if op.name not in TERMINATORS)
+            steps = self._steps[block] = [Step(op, self.table) for op in ops]
+            self.entered.add(block)
+        return steps
+
+    def reachable(self, entry: str) -> list[str]:
+        found = {entry: None}
+        stack = [entry]
+        while stack:
+            for name in self.references[stack.pop()]:
+                if name not in found:
+                    found[name] = None
+                    stack.append(name)
+        return list(found)
+
+    def where(self, op: Operation) -> str:
+        location = self.module.locate(op)
+        return f"{location.file}:{location.line}"
+
+
+def is_private(function: Operation) -> bool:
+    return as_string(function.attributes.get("sym_visibility")) in ("private", "nested")
+
+
+def is_token(type: str) -> bool:
+    return type in (types.TOKEN, "!stablehlo.token")
+
+
+@cache
+def _plain_name(name: str) -> str:
+    name = name.replace("stablehlo.", "mhlo.", 1)
+    return _SAME_OP.get(name, name)
+
+
+@cache
+def _may_transfer(name: str) -> bool:
+    return transfer_of(Operation(name), _plain_name(name)) is not None
+
+
+@cache
+def _effects(column: str) -> tuple[Effect, ...]:
+    found = _EFFECT.findall(column)
+    return tuple(Effect(mode, name, place, int(at or 0)) for mode, name, place, at in found)
+
+
+def _kinds(type: str) -> Iterable[str]:
+    if "!" not in type:
+        return ()
+    return [types.element_kind(each) for each in (type, *types.subtypes(type))]
+
+
+def _only_retypes(op: Operation) -> bool:
+    if op.name != "tf.Cast" or len(op.results) != 1:
+        return False
+    return types.element_kind(op.operands[0].type) == types.element_kind(op.results[0].type)
+
+
+def _meaningful(attributes: Mapping[str, str]) -> Attributes:
+    """TensorFlow's printer adds flags that are off, so those count as absent."""
+    if not attributes:
+        return ()
+    kept = (item for item in attributes.items() if item[0] not in _MEANINGLESS)
+    return tuple(sorted(item for item in kept if item[1] != "false" or item[0] == "value"))
+
+
+def _outline(op: Operation) -> tuple[str, list[Value]]:
+    """Text that stands for the regions of an op, and the outer values that they use."""
+    nested = list(op.walk())
+    numbers: dict[Value, int] = {}
+    for each in nested:
+        for value in (*each.results, *(a for block in each.blocks for a in block.arguments)):
+            numbers[value] = len(numbers)
+    used = (value for each in nested[:-1] for value in each.operands)
+    captured = list(dict.fromkeys(value for value in used if value not in numbers))
+    numbers.update({value: -1 - position for position, value in enumerate(captured)})
+    lines = [
+        (each.name, _meaningful(each.attributes), [numbers[value] for value in each.operands])
+        for each in nested[:-1]
+    ]
+    return repr(lines), captured

@@ -1,0 +1,207 @@
+"""Tensors as NumPy arrays: constants, sample inputs, and comparison bit for bit.
+
+Elements that NumPy has no arithmetic for, such as strings, are held as 64-bit codes. `bf16` is
+held as `f32` with the low bits clear.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import re
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eqsat.ir.attributes import STRING, as_bytes
+from eqsat.ir.types import TensorType, as_tensor
+
+Array = NDArray[Any]
+
+_DTYPES: dict[str, Any] = {
+    "i1": np.bool_,
+    "f16": np.float16,
+    "bf16": np.float32,
+    "f32": np.float32,
+    "f64": np.float64,
+    **{f"{sign}i{bits}": f"int{bits}" for sign in ("", "s") for bits in (8, 16, 32, 64)},
+    **{f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+}
+_DENSE = re.compile(r"dense<(.*)>\s*:\s*tensor<.*>", re.DOTALL)
+_LITERAL = re.compile(rf"{STRING}|[^\s,\[\]]+")
+
+EDGE_CASES = 12
+"""How many entries at the start of a pool are zeros, extremes and the like."""
+_POSITIVE = slice(EDGE_CASES, EDGE_CASES + 4)
+
+
+class Sample(NamedTuple):
+    """One way to fill every free tensor."""
+
+    style: str
+    """`any`, `edges`, `positive`, `sweep` (the edge cases in turn), or `fill`."""
+    number: int
+    fill: float = 0
+
+    @property
+    def open_size(self) -> int:
+        """The size of every `?` dimension."""
+        return (3, 2, 4, 1, 3, 2, 0)[self.number % 7]
+
+
+def is_numeric(element: str) -> bool:
+    return element in _DTYPES
+
+
+def tensor_type(type: str) -> TensorType:
+    return as_tensor(type) or TensorType((), type)
+
+
+def dtype_of(element: str) -> np.dtype[Any]:
+    found: np.dtype[Any] = np.dtype(_DTYPES.get(element, np.uint64))
+    return found
+
+
+def shape_of(type: str, open_size: int) -> tuple[int, ...]:
+    shape = tensor_type(type).shape
+    return tuple(
+        open_size if size is None else size for size in ((None,) if shape is None else shape)
+    )
+
+
+def size_of(type: str) -> int:
+    """About how many bytes a tensor of this type takes."""
+    return math.prod(shape_of(type, 4)) * dtype_of(tensor_type(type).element).itemsize
+
+
+def convert(values: Any, element: str) -> Array:
+    array: Array = np.asarray(values).astype(dtype_of(element), copy=False)
+    if element != "bf16":
+        return array
+    bits = array.view(np.uint32).astype(np.uint64)
+    rounded = np.asarray((bits + 0x7FFF + ((bits // 0x10000) % 2)) // 0x10000 * 0x10000)
+    return np.where(np.isnan(array), array, rounded.astype(np.uint32).view(np.float32))
+
+
+def bits_of(array: Array) -> Array:
+    """The elements as unsigned integers. All NaNs count as one."""
+    if array.dtype.kind == "f":
+        array = np.where(np.isnan(array), array.dtype.type("nan"), array)
+    return array.view(f"u{array.dtype.itemsize}")
+
+
+def identical(first: Array, second: Array) -> bool:
+    if first.shape != second.shape or first.dtype != second.dtype:
+        return False
+    return first.tobytes() == second.tobytes() or np.array_equal(bits_of(first), bits_of(second))
+
+
+def digest(*parts: object) -> bytes:
+    state = hashlib.sha1(usedforsecurity=False)
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            state.update(repr(part.shape).encode() + bits_of(part).tobytes())
+        else:
+            state.update(ascii(part).encode())
+    return state.digest()
+
+
+def code_of(*parts: object) -> int:
+    return int.from_bytes(digest(*parts)[:8], "little")
+
+
+def constant(text: str, type: str) -> Array:
+    """The value of a `dense<...>` attribute. Raises `ValueError` for any other text."""
+    match = _DENSE.fullmatch(text)
+    tensor = tensor_type(text.rpartition(" : ")[2] if match else type)
+    shape, element = tensor.static_shape, tensor.element
+    if match is None or shape is None or "(" in match[1][:1] or element.startswith("complex"):
+        raise ValueError("not a dense constant")
+    if is_numeric(element) and match[1].startswith('"0x'):
+        flat = _from_bytes(bytes.fromhex(match[1][3:-1]), element)
+    else:
+        elements = [_element(literal, element) for literal in _LITERAL.findall(match[1])]
+        flat = convert(np.array(elements, dtype_of(element)), element)
+    return np.broadcast_to(flat[0], shape) if flat.size == 1 else flat.reshape(shape)
+
+
+def _from_bytes(data: bytes, element: str) -> Array:
+    if element == "bf16":
+        return (np.frombuffer(data, np.uint16).astype(np.uint32) << 16).view(np.float32)
+    if element == "i1":
+        raise ValueError("packed booleans")
+    return np.frombuffer(data, dtype_of(element))
+
+
+def _element(literal: str, element: str) -> Any:
+    dtype = dtype_of(element)
+    if not is_numeric(element):
+        return code_of(as_bytes(literal) or literal)
+    if dtype.kind == "b":
+        return literal not in ("false", "0")
+    if dtype.kind == "f" and not literal.startswith("0x"):
+        return float(literal)
+    size = 2 if element == "bf16" else dtype.itemsize
+    bits = int(literal, 0) % (1 << 8 * size)
+    return _from_bytes(bits.to_bytes(size, "little"), element)[0]
+
+
+@cache
+def pool(element: str) -> Array:
+    """256 values: the edge cases, four small positive numbers, and then a spread."""
+    dtype = dtype_of(element)
+    noise = np.frombuffer(hashlib.shake_128(b"pool").digest(8 * 256), np.uint64)
+    if dtype.kind == "b":
+        return np.arange(256) % 2 == 1
+    if not is_numeric(element):
+        return noise
+    if dtype.kind == "f":
+        limits = np.finfo(dtype)
+        edges = [0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan, limits.max, -limits.max, limits.tiny]
+        edges += [0.1, -2.5]
+        spread = (noise / 2.0**63 - 1) * 10.0 ** (np.arange(256) % 6 - 1)
+        return convert([*edges, 1, 2, 3, 4, *spread[16:]], element)
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    whole = [0, 1, -1, 2, -2, least, most, least + 1, most - 1, most // 2 + 1, 7, -7, 1, 2, 3, 4]
+    whole += [
+        int(each) if place % 4 == 0 else int(each) % 201 - 100
+        for place, each in enumerate(noise[16:])
+    ]
+    return np.array([each % (1 << 64) for each in whole], np.uint64).astype(dtype)
+
+
+def sample(type: str, seed: int, how: Sample) -> Array:
+    """A tensor that depends on nothing but the three arguments."""
+    shape = shape_of(type, how.open_size)
+    element = tensor_type(type).element
+    values, count = pool(element), math.prod(shape)
+    if how.style == "fill" and is_numeric(element) and element != "i1":
+        return np.broadcast_to(convert(how.fill, element), shape)
+    if how.style == "sweep":
+        edges = values[:EDGE_CASES]
+        start = (seed + how.number) % EDGE_CASES
+        return edges.take(np.arange(start, start + count) % EDGE_CASES).reshape(shape)
+    if how.style in ("edges", "positive"):
+        values = values[:EDGE_CASES] if how.style == "edges" else values[_POSITIVE]
+    noise = hashlib.shake_128(b"%d %d" % (seed, how.number)).digest(count)
+    picks = np.frombuffer(noise, np.uint8)
+    picked: Array = values[picks if len(values) == 256 else picks % len(values)]
+    return picked.reshape(shape)
+
+
+def scramble(seed: int, operands: list[Array], element: str) -> Array:
+    """An arbitrary function of the operands that works element by element."""
+    state = np.full(np.broadcast_shapes(*(each.shape for each in operands)), seed, np.uint64)
+    for operand in operands:
+        state = (state ^ bits_of(operand).astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        state = (state ^ (state >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
+    return np.asarray(pool(element)[state >> np.uint64(56)] if is_numeric(element) else state)
+
+
+def show(array: Array, type: str) -> str:
+    if not is_numeric(tensor_type(type).element):
+        array = array % np.uint64(1000)
+        return "#" + show(array, "i64")
+    return " ".join(np.array2string(array, separator=", ", threshold=12, edgeitems=2).split())
