@@ -1,1 +1,47 @@
-"""Split TPU programs between host and device by equality saturation."""
+"""Split TPU programs between host and device by equality saturation. docs/api.md is the guide."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from eqsat.api import parse as parse
+    from eqsat.api import parse_file as parse_file
+    from eqsat.api import print_module as print_module
+    from eqsat.api import run_passes as run_passes
+    from eqsat.engine.stored import decode as decode
+    from eqsat.engine.stored import encode as encode
+    from eqsat.ir.core import Module as Module
+    from eqsat.ir.diagnostics import Diagnostic as Diagnostic
+    from eqsat.ir.diagnostics import EqsatError as EqsatError
+    from eqsat.semantics import check as check
+    from eqsat.tf.declarations import load_ops as load_ops
+
+# Each name is imported when it is first used, so that a command pays only for what it needs.
+_HOMES = {
+    "Diagnostic": "ir.diagnostics",
+    "EqsatError": "ir.diagnostics",
+    "Module": "ir.core",
+    "check": "semantics",
+    "decode": "engine.stored",
+    "encode": "engine.stored",
+    "load_ops": "tf.declarations",
+    "parse": "api",
+    "parse_file": "api",
+    "print_module": "api",
+    "run_passes": "api",
+}
+
+if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'eqsat' has no attribute '{name}'")
+        return getattr(importlib.import_module(f"eqsat.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,83 @@
+"""Parsing, transforming and printing modules from Python."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+
+from eqsat import syntax as _syntax
+from eqsat.engine.rulefiles import RuleOptions, rules_directory, unknown_rules
+from eqsat.files import read_module
+from eqsat.ir.core import Module, Syntax
+from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location, error_at
+from eqsat.ir.verifier import verify
+from eqsat.passes.job import Settings
+from eqsat.passes.pipeline import run_pipeline
+from eqsat.tf.ops import BUILT_IN_OPS, OpTable
+
+Path = str | os.PathLike[str]
+
+
+def parse(text: str, name: str = "<string>") -> Module:
+    """The verified module in MLIR `text`. `name` stands for the file in messages."""
+    module = _syntax.parse(text, name)
+    verify(module)
+    return module
+
+
+def parse_file(path: Path) -> Module:
+    """The verified module in a file."""
+    return read_module(os.fspath(path))
+
+
+def print_module(module: Module, *, syntax: Syntax | None = None) -> str:
+    """The module's MLIR text, in its own era or in `syntax`."""
+    return _syntax.print_module(module.replace(syntax=syntax))
+
+
+def run_passes(
+    module: Module,
+    passes: str | Sequence[str],
+    *,
+    syntax: Syntax | None = None,
+    rules: Path | Iterable[Path] = (),
+    rules_dir: Path | None = None,
+    disable_rules: str | Iterable[str] = (),
+    ops: OpTable = BUILT_IN_OPS,
+    diagnostics: list[Diagnostic] | None = None,
+) -> Module:
+    """A new module: `module` after one pass or several, named as for `eqsat opt`.
+
+    Warnings, and errors that do not stop a pass, are appended to `diagnostics`. Without that list,
+    such errors raise `EqsatError` like any other, and warnings go to `warnings.warn`.
+    """
+    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops)
+    result = run_pipeline(module, [passes] if isinstance(passes, str) else passes, settings, syntax)
+    deliver(settings.diagnostics, diagnostics)
+    return result
+
+
+def rule_options(
+    rules: Path | Iterable[Path], rules_dir: Path | None, disable_rules: str | Iterable[str]
+) -> RuleOptions:
+    """The arguments that every function which runs rules takes, checked."""
+    options = RuleOptions(
+        tuple(map(os.fspath, [rules] if isinstance(rules, str | os.PathLike) else rules)),
+        None if rules_dir is None else os.fspath(rules_dir),
+        frozenset([disable_rules] if isinstance(disable_rules, str) else disable_rules),
+    )
+    for name in unknown_rules(options):
+        raise error_at(Location(rules_directory(options)), f"no rule is named '{name}'")
+    return options
+
+
+def deliver(found: list[Diagnostic], wanted: list[Diagnostic] | None) -> None:
+    """Hand over the diagnostics that did not stop a run."""
+    if wanted is not None:
+        wanted += found
+    elif any(each.severity == "error" for each in found):
+        raise EqsatError(found)
+    else:
+        for each in found:
+            warnings.warn(str(each), stacklevel=3)

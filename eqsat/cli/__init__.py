@@ -1,0 +1,79 @@
+"""The `eqsat` command. Each subcommand is a module with `main(arguments) -> int`."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from eqsat import __version__
+from eqsat.ir.diagnostics import EqsatError
+
+COMMANDS = {
+    "opt": "run passes on a module, as tf-opt does",
+    "check": "look for a difference in meaning between two modules",
+    "encode": "print a module as an egglog program",
+    "decode": "read such a program back",
+}
+
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+
+def run() -> None:
+    """The console script: `main`, in a process that has nothing else to do."""
+    # The IR has no cycles, and on a large module the collector would take a third of the time.
+    gc.set_threshold(200_000, 50, 100)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    command, *rest = [*(sys.argv[1:] if arguments is None else arguments)] or [""]
+    try:
+        status = _dispatch(command, rest)
+        sys.stdout.flush()
+    except EqsatError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except MemoryError:
+        print("eqsat: error: out of memory", file=sys.stderr)
+        return 1
+    except OSError as error:
+        _discard_output()
+        if isinstance(error, BrokenPipeError):
+            return _PIPE_CLOSED
+        subject = f"{error.filename}: " if error.filename else ""
+        print(f"eqsat: error: {subject}{error.strerror or error}", file=sys.stderr)
+        return 1
+    return status
+
+
+def _dispatch(command: str, arguments: list[str]) -> int:
+    if command in COMMANDS:
+        status: int = importlib.import_module(f"eqsat.cli.{command}").main(arguments)
+        return status
+    if command == "--version":
+        print(f"eqsat {__version__}")
+        return 0
+    rows = [f"  {name:<10} {summary}" for name, summary in COMMANDS.items()]
+    usage = "\n".join(["usage: eqsat COMMAND [--help] ...", "", *rows])
+    if command in ("-h", "--help", "help"):
+        print(usage)
+        return 0
+    problem = f"unknown command '{command}'" if command else "a command is needed"
+    print(f"{usage}\n\neqsat: error: {problem}", file=sys.stderr)
+    return 2
+
+
+def _discard_output() -> None:
+    """Keep Python from trying a broken standard output again as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

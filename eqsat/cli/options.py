@@ -1,0 +1,82 @@
+"""The arguments that several subcommands share."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from typing import NoReturn
+
+from eqsat.engine.rulefiles import RuleOptions, unknown_rules
+from eqsat.passes.job import Settings
+from eqsat.passes.pipeline import PASSES, pass_name, unknown_pass_message
+from eqsat.tf.ops import BUILT_IN_OPS
+
+
+class Parser(argparse.ArgumentParser):
+    """Wrong usage gets one line, and status 2."""
+
+    def __init__(self, command: str, description: str, with_passes: bool = False) -> None:
+        listing = "".join([f"\n  -{name}\n      {e.summary}" for name, e in PASSES.items()])
+        super().__init__(
+            prog=f"eqsat {command}",
+            description=description,
+            epilog=f"passes, which run in the order given:{listing}" if with_passes else None,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}\n")
+
+    def parse_with_passes(self, arguments: list[str]) -> argparse.Namespace:
+        """Parse arguments among which pass flags stand. They become the list `passes`."""
+        passes, rest = [], []
+        for argument in arguments:
+            name = pass_name(argument) if argument.startswith("-") else None
+            if name is not None:
+                passes.append(name)
+            elif self._is_unknown_flag(argument):
+                self.error(unknown_pass_message(argument))
+            else:
+                rest.append(argument)
+        return self.parse_args(rest, argparse.Namespace(passes=passes))
+
+    def _is_unknown_flag(self, argument: str) -> bool:
+        flag = argument.partition("=")[0]
+        is_long = re.fullmatch(r"--?[a-z][a-z-]+", flag) is not None
+        return is_long and flag not in self._option_string_actions
+
+
+def add_input_and_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="default: stdin")
+    parser.add_argument("-o", dest="output", default="-", metavar="FILE", help="default: stdout")
+
+
+def add_syntax(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--syntax",
+        type=int,
+        choices=(2020, 2022, 2024),
+        help="the era of TensorFlow to print and behave as (default: judged by the input)",
+    )
+
+
+def add_rule_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("rules").add_argument
+    add("--rules", action="append", default=[], metavar="FILE", help="add the rules of a file")
+    add("--rules-dir", metavar="DIR", help="use this folder in place of the built-in rules")
+    add("--disable-rule", action="append", default=[], metavar="NAME", help="leave out one rule")
+    add("--ops", metavar="FILE", help="declare the effects and devices of ops, in TOML")
+
+
+def settings_from(parser: argparse.ArgumentParser, options: argparse.Namespace) -> Settings:
+    """What the flags of `add_rule_options` ask for."""
+    rules = RuleOptions(tuple(options.rules), options.rules_dir, frozenset(options.disable_rule))
+    for name in unknown_rules(rules):
+        parser.error(f"no rule is named '{name}'; `eqsat rules list` shows the names")
+    ops = BUILT_IN_OPS
+    if options.ops is not None:
+        from eqsat.tf.declarations import load_ops
+
+        ops = load_ops(options.ops)
+    return Settings(rules, ops)

@@ -1,0 +1,1 @@
+"""The only code that touches egglog: rule files, facts, saturation and extraction."""

@@ -1,0 +1,33 @@
+"""egglog's native module, loaded without the Python DSL, which takes ten times as long."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.machinery
+import importlib.util
+import sys
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+_NAME = "egglog.bindings"
+
+
+def _load() -> ModuleType:
+    package = None if _NAME in sys.modules else importlib.util.find_spec("egglog")
+    folders = package and package.submodule_search_locations
+    spec = importlib.machinery.PathFinder.find_spec(_NAME, folders) if folders else None
+    if spec is None or spec.loader is None:
+        return importlib.import_module(_NAME)
+    module = importlib.util.module_from_spec(spec)
+    # A later `import egglog` must find this copy: the native module can be set up only once.
+    sys.modules[_NAME] = module
+    spec.loader.exec_module(module)
+    return module
+
+
+if TYPE_CHECKING:
+    from egglog import bindings
+else:
+    bindings = _load()
+
+__all__ = ["bindings"]

@@ -1,0 +1,165 @@
+"""One run of one pass: encode, saturate, extract, decode, verify."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from eqsat.engine.database import Database, Snapshot, warm_database
+from eqsat.engine.decode import decode
+from eqsat.engine.encode import EVERYTHING, encode
+from eqsat.engine.extract import Extraction
+from eqsat.engine.facts import Facts
+from eqsat.engine.rulefiles import RuleFile, RuleOptions, built_in_files, user_files
+from eqsat.engine.saturation import Limits, Statistics, saturate, saturate_within
+from eqsat.engine.sites import Sites
+from eqsat.ir.attributes import is_string
+from eqsat.ir.core import Module, Operation
+from eqsat.ir.diagnostics import Diagnostic, EqsatError
+from eqsat.ir.verifier import verify
+from eqsat.tf.ops import BUILT_IN_OPS, MARKER, OpTable
+
+if TYPE_CHECKING:
+    from eqsat.tf.effects import Effects
+
+PRELUDE = ("module", "statements")
+_LAST_RULESET = "expand"
+_DEFAULT_RULESET = ""
+
+
+class Settings:
+    """What all the passes of one run share."""
+
+    def __init__(
+        self,
+        rules: RuleOptions | None = None,
+        ops: OpTable = BUILT_IN_OPS,
+        limits: Limits | None = None,
+        statistics: Statistics | None = None,
+    ) -> None:
+        self.rules = rules or RuleOptions()
+        self.ops = ops
+        self.limits = limits or Limits()
+        self.statistics = statistics
+        self.diagnostics: list[Diagnostic] = []
+        """Warnings, and the errors that do not stop a pass."""
+
+
+class Job:
+    """What a pass's `prepare` reads and fills in."""
+
+    def __init__(self, module: Module, settings: Settings) -> None:
+        self.module = module
+        self.settings = settings
+        self.sites = Sites(module)
+        self.facts = Facts()
+
+    @cached_property
+    def clusters(self) -> list[Operation]:
+        return self.sites.named("tf_device.cluster")
+
+    @cached_property
+    def marked(self) -> list[Operation]:
+        """The ops with a marker, in post-order."""
+        holders = [op for op in self.sites.ops if MARKER in op.attributes]
+        return [op for op in holders if is_string(op.attributes[MARKER])]
+
+    @cached_property
+    def effects(self) -> Effects:
+        from eqsat.tf.effects import Effects
+
+        return Effects(self.module, self.settings.ops)
+
+    def is_replicated(self, op: Operation) -> bool:
+        return any(outer.name == "tf_device.replicate" for outer in self.sites.ancestors(op))
+
+
+class Pass(NamedTuple):
+    rules: tuple[str, ...]
+    """Files of rules/, without `.egg`, each after those that it builds on."""
+    prepare: Callable[[Job], Iterable[Operation]]
+    """Supplies the pass's own facts, and returns its focus: the ops that its rules can match.
+
+    The other ops stay out of the database, unless a user's rules are in it.
+    """
+    rules_2020: tuple[str, ...] = ()
+    """The files to use instead for a module in the syntax of 2020."""
+
+    def files(self, module: Module) -> tuple[str, ...]:
+        return self.rules_2020 if module.syntax == 2020 and self.rules_2020 else self.rules
+
+
+class Runner:
+    """Runs the passes of a pipeline in one database, so a user's rules can name any of their tables."""
+
+    def __init__(self, passes: Sequence[Pass], module: Module, settings: Settings) -> None:
+        names = dict.fromkeys([*PRELUDE, *(name for each in passes for name in each.files(module))])
+        self.settings = settings
+        self._files = dict(zip(names, built_in_files(names, settings.rules), strict=True))
+        self._user_files = user_files(settings.rules)
+
+    def run(self, pass_: Pass, module: Module) -> Module:
+        options = self.settings.rules
+        files = [self._files[name] for name in (*PRELUDE, *pass_.files(module))]
+        job = Job(module, self.settings)
+        focus = pass_.prepare(job)
+        if options.built_in_only:
+            encode(job.sites, job.facts, focus, frozenset().union(*[f.words for f in files]))
+        else:
+            encode(job.sites, job.facts, None, EVERYTHING)
+        database = warm_database([*self._files.values(), *self._user_files], options.disabled)
+        with database.scope():
+            database.load(job.facts)
+            self._saturate(database, files, job)
+            snapshot = database.snapshot(job.facts)
+            self._raise_refusals(snapshot, job)
+            result = decode(module, job.sites, Extraction(snapshot, job.sites))
+        if result is not module:
+            verify(result)
+        return result
+
+    def _saturate(self, database: Database, files: list[RuleFile], job: Job) -> None:
+        """The pass's rulesets in turn. A user's rules run before, between and after them."""
+        phases = [name for file in files for name in file.rulesets if name != _LAST_RULESET]
+        own = [_DEFAULT_RULESET, *(name for file in self._user_files for name in file.rulesets)]
+        running = bool(self._user_files)
+        for phase in (*phases, _LAST_RULESET):
+            running = running and self._run_user_rules(database, own, job)
+            self._run_phase(database, phase, job)
+        if running and self._run_user_rules(database, own, job):
+            self._run_phase(database, _LAST_RULESET, job)
+
+    def _run_user_rules(self, database: Database, rulesets: list[str], job: Job) -> bool:
+        """False at a limit. What the rules found until then still holds, so it is only a warning."""
+        stop = saturate_within(database, rulesets, self.settings.limits, self.settings.statistics)
+        if stop is not None:
+            warning = Diagnostic(job.module.locate(job.module.op), str(stop), "warning")
+            self.settings.diagnostics.append(warning)
+        return stop is None
+
+    def _run_phase(self, database: Database, ruleset: str, job: Job) -> None:
+        settings = self.settings
+        if settings.rules.built_in_only:
+            saturate(database, ruleset, settings.statistics)
+            return
+        # An analysis takes iterations and rows in proportion to the program, and half of one
+        # would give a wrong result.
+        size = len(job.sites.ops) + len(job.sites.values)
+        nodes, iterations, seconds = settings.limits
+        limits = Limits(nodes + 50 * size, iterations + 4 * size, seconds + size / 1000)
+        if stop := saturate_within(database, [ruleset], limits, settings.statistics):
+            raise job.module.error(job.module.op, f"in the ruleset '{ruleset}', {stop}")
+
+    def _raise_refusals(self, snapshot: Snapshot, job: Job) -> None:
+        def at(site: int, message: str, help: str = "") -> Diagnostic:
+            op = job.sites.ops[site] if 0 <= site < len(job.sites.ops) else job.module.op
+            return job.module.diagnose(op, message, help)
+
+        def rows(table: str) -> list[Diagnostic]:
+            return [at(*row) for row in sorted([row[:-1] for row in snapshot.rows(table)])]
+
+        self.settings.diagnostics += rows("report")
+        self.settings.diagnostics += [each._replace(severity="warning") for each in rows("warn")]
+        if refusals := rows("refuse"):
+            raise EqsatError(refusals)

@@ -1,0 +1,89 @@
+"""The passes by name, and running several in order."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from eqsat.ir.core import Module, Syntax
+from eqsat.ir.diagnostics import Location, error_at
+from eqsat.passes.job import Pass, Runner, Settings
+
+_RECURSION_LIMIT = 10_000
+"""Enough for the deepest nesting that the parser accepts, with a launch round every level."""
+
+
+class Entry(NamedTuple):
+    module: str
+    """The file in this package that defines `PASS`. It is imported when the pass is asked for."""
+    summary: str
+
+
+WRAP = "tf-outside-compiled-to-host-launch"
+HOIST = "tf-device-host-launch-to-outside-compiled"
+
+PASSES = {
+    WRAP: Entry("wrap", "put each marked op in a launch on the host"),
+    HOIST: Entry("hoist", "turn launches on the host into marked ops"),
+    "xla-legalize-tf-communication": Entry("tokens", "lower transfers to mhlo.send and mhlo.recv"),
+}
+
+_OLD_NAMES = {
+    "tf-tpu-extract-head-tail-outside-compilation": "tf-extract-head-tail-outside-compilation",
+    "tf-tpu-extract-outside-compilation": "tf-extract-outside-compilation",
+}
+
+
+def pass_name(spelling: str) -> str | None:
+    """The current name of a pass, which may be written with dashes in front."""
+    name = spelling.removeprefix("-").removeprefix("-")
+    name = _OLD_NAMES.get(name, name)
+    return name if name in PASSES else None
+
+
+def unknown_pass_message(spelling: str) -> str:
+    from difflib import get_close_matches
+
+    close = get_close_matches(spelling.lstrip("-"), PASSES, n=1)
+    return f"unknown pass '{spelling}'" + (f"; did you mean '-{close[0]}'?" if close else "")
+
+
+def load_pass(name: str) -> Pass:
+    found: Pass = importlib.import_module(f"eqsat.passes.{PASSES[name].module}").PASS
+    return found
+
+
+def default_syntax(written: Syntax, names: Sequence[str]) -> Syntax:
+    """Input of 2022 and of 2024 can look alike. Only wrap and hoist have tests in the former."""
+    return 2024 if written == 2022 and not {*names} <= {WRAP, HOIST} else written
+
+
+def run_pipeline(
+    module: Module, passes: Sequence[str], settings: Settings, syntax: Syntax | None = None
+) -> Module:
+    """Run `passes` on a verified module, in the era `syntax` or else the default one."""
+    names = []
+    for spelling in passes:
+        if (name := pass_name(spelling)) is None:
+            raise error_at(Location(module.source.name), unknown_pass_message(spelling))
+        names.append(name)
+    module = module.replace(syntax=syntax or default_syntax(module.syntax, names))
+    loaded = [load_pass(name) for name in names]
+    runner = Runner(loaded, module, settings)
+    with deep_recursion():
+        for each in loaded:
+            module = runner.run(each, module)
+    return module
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(before, _RECURSION_LIMIT))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(before)

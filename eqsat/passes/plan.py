@@ -1,0 +1,46 @@
+"""What the lowering to `tf_device.parallel_execute` is told: a head, a tail and groups."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from eqsat.ir.core import Operation, Value
+
+
+class Group(NamedTuple):
+    """One exchange between the device and the host, and the host's work in the middle of it.
+
+    The device sends `inputs` and waits for `outputs`. The host receives the former, runs `ops` and
+    sends the latter. With neither inputs nor outputs there is no exchange.
+
+    A value that the host has made or received stays at hand for the rest of its block, nested
+    blocks included, and so does one that the device has received.
+    """
+
+    before: Operation
+    """The op of the block in front of which the device's half stands. It may be one of `ops`."""
+    ops: Sequence[Operation] = ()
+    """Ops of that block, in the order in which the host runs them.
+
+    An If, Case or While that has groups in its own blocks stays on the device. Here it stands for
+    its twin, which makes the host take the same path; its predicate must be at hand by then.
+    """
+    inputs: Sequence[Value] = ()
+    outputs: Sequence[Value] = ()
+    waits: bool = False
+    """The host must not start before the device is here. With no inputs, a dummy is sent."""
+    acknowledges: bool = False
+    """The device must not go on before `ops` are done. With no outputs, a dummy is sent back."""
+
+
+class Plan(NamedTuple):
+    """How to split every cluster of a module. Markers play no part, and are all removed."""
+
+    groups: Sequence[Group] = ()
+    """The groups of one block are listed in the order in which they happen."""
+    head: Collection[Operation] = ()
+    """Ops of a cluster's own block that run on the host before it, in their textual order."""
+    tail: Collection[Operation] = ()
+    trip_counts: Mapping[Operation, int] = {}
+    """Loops whose twin counts its iterations for itself, so that no predicate is sent."""
