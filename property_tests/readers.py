@@ -15,7 +15,7 @@ MLIR_SAMPLES = [
     *(path.read_text(encoding="utf-8") for path in sorted(_PRINTED.glob("*.mlir"))),
     '#a = loc("f":1:2)\n!t = tensor<2xi8>\n#v = dense<"0x01FF"> : !t\n'
     'func.func @f(%x: !t loc(#a)) {\n"tf.X"(%x) {v = #v, w = [1.5, @s::@t]} : (!t) -> () loc(#b)\n'
-    'return\n}\n#b = loc(fused[#a, "n"])\n',
+    'return\n}\n#b = loc(fused<1>[#a, callsite("n"("g":1:2 to :3) at unknown)])\n',
     '"builtin.module"() ({\n"func.func"() <{function_type = () -> (), sym_name = "f"}> ({\n'
     '%0 = "tf.Const"() <{value = dense_resource<r> : tensor<1xi8>}> : () -> tensor<1xi8>\n'
     '"func.return"() {a = array<i32: 1, 2>} : () -> ()\n}) : () -> ()\n}) : () -> ()\n'

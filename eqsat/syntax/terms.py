@@ -12,6 +12,7 @@ from eqsat.ir.diagnostics import Source
 from eqsat.syntax.dense import canonical_elements
 from eqsat.syntax.eras import current_term_name
 from eqsat.syntax.numbers import LITERAL, LiteralError, number_format
+from eqsat.syntax.read_locations import PLAIN_LOCATION, read_location
 from eqsat.syntax.scanner import NAME, SPACE, WORD, Scanner
 
 MAX_TERM_DEPTH = 64
@@ -34,7 +35,6 @@ _SIGNATURE = re.compile(r"\([^()\n]*+\) -> (?:\([^()\n]*+\)|tensor<[^ \n]*+)")
 _DIMENSION = re.compile(rf"([0-9]++|[?*]){SPACE}x")
 _PREFIXED = re.compile(rf"[#!@]{NAME}")
 _DICTIONARY = re.compile(rf'\{{(?:[^{{}}"\n]++|{STRING})*+\}}')
-_ALIAS_LOCATION = re.compile(rf"loc\(#{NAME}\)")
 _ALIAS_USE = re.compile(rf"{STRING}|(#{NAME})(?!<)")
 _KEPT_TYPES = ("memref", "vector")
 _KEPT_ELEMENTS = ("dense_resource", "sparse", "opaque")
@@ -253,12 +253,9 @@ class TermReader(Scanner):
         start = self.position
         if not self.text.startswith("loc", start):
             return ""
-        if text := self.take(_ALIAS_LOCATION):
-            self._location_uses.setdefault(text[4:-1], start)
-            return text
-        if not self.accept_word("loc"):
-            return ""
-        text = "loc" + self._kept("(")
+        text = self.take(PLAIN_LOCATION)
+        if not text and self.accept_word("loc"):
+            text = read_location(self, self.attribute)
         for name in referenced_aliases(text):
             self._location_uses.setdefault(name, start)
         return text

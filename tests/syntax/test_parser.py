@@ -72,6 +72,22 @@ def test_other_attributes_are_kept(text):
     assert canonical(text) == text
 
 
+@pytest.mark.parametrize(
+    "inner",
+    [
+        "unknown",
+        '"f":1',
+        '"f":1:2 to :9',
+        '"f":1:2 to 3:4',
+        'fused<"why">["a"("f":1:2), fused[], callsite("b" at callsite(unknown at "c"))]',
+        'callsite("f" at ' * 2000 + "unknown" + ")" * 2000,
+    ],
+    ids=lambda text: text[:20],
+)
+def test_locations(inner):
+    assert canonical(f"loc( {inner} // why\n)") == f"loc({inner})"
+
+
 def test_aliases_are_expanded():
     assert canonical("[#a, #x.y<!t>]", "!t = i8\n#a = 1 : !t\n") == "[1 : i8, #x.y<i8>]"
 
@@ -147,6 +163,7 @@ SOURCE = '%0 = "tf.A"() : () -> i1\n'
         ("scf.for %i = %a to %b", "1:1", "-mlir-print-op-generic"),
         ('"a.b"() {x, x} : () -> ()', "1:13", "duplicate key 'x'"),
         ('"a.b"() : () -> () loc(#gone)', "1:20", "'#gone' was never defined"),
+        ('"a.b"() : () -> () loc("a.c"() : () -> ())', "1:30", "expected a location"),
         ("#a = loc(fused[#b])\n#b = loc(#a)", "2:6", "refers to itself"),
         (with_attribute('"open'), "1:14", "at the end of this string"),
         (with_attribute(r'"\q"'), "1:15", "unknown escape"),
