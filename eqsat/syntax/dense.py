@@ -20,9 +20,9 @@ _NUMBER = re.compile(rf"{LITERAL.pattern}|true|false")
 def canonical_elements(body: str, type: str) -> str:
     """The text for `body`, which stands between the angle brackets. Raises `LiteralError`."""
     tensor = types.as_tensor(type.replace("vector<", "tensor<", 1))
-    if tensor is None:
-        return body
     body = re.sub(rf"({STRING})|//[^\n]*", r"\1", body) if "//" in body else body
+    if tensor is None:
+        return _kept(body)
     shape = tensor.static_shape
     if shape is None:
         raise LiteralError("elements literal type must have static shape")
@@ -31,7 +31,7 @@ def canonical_elements(body: str, type: str) -> str:
         return _listed(list(map(canonical_string, literals)), shape)
     format = number_format(tensor.element)
     if format is None:
-        return body
+        return _kept(body)
     if body.lstrip().startswith('"'):
         return _from_hexadecimal(body.strip(), format, shape)
     literals = _literals(body, _NUMBER, shape)
@@ -43,6 +43,13 @@ def canonical_elements(body: str, type: str) -> str:
         return _from_bytes(data, format, shape)
     spellings = {literal: format.spell(format.bits(literal)) for literal in dict.fromkeys(literals)}
     return _listed([spellings[literal] for literal in literals], shape)
+
+
+def _kept(body: str) -> str:
+    """The elements of a type that is not known here, such as complex or quantised numbers."""
+    if not re.fullmatch(rf"(?:[\s,()\[\]]++|{_NUMBER.pattern}|{STRING})*+", body):
+        raise LiteralError("expected numbers, booleans or strings in this elements literal")
+    return body
 
 
 def _byte_size(format: NumberFormat) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from eqsat.syntax.scanner import NAME, Scanner
 
-_LEAF = r'(?:#\w++|unknown|"[^"\\\n]*+"(?::[0-9]++:[0-9]++)?)'
+_LEAF = r'(?:#\w++|unknown|"[ !#-\[\]-~]*+"(?::[0-9]++:[0-9]++)?)'
 PLAIN_LOCATION = re.compile(
     rf"loc\((?:{_LEAF}|callsite\({_LEAF} at {_LEAF}\)|fused\[{_LEAF}(?:, {_LEAF})*+\])\)", re.ASCII
 )

@@ -46,6 +46,7 @@ def refusal(text):
             "tensor<2x?x!tf_type.resource<tensor<f32>>>",
         ),
         ("(i1)->(i1)", "(i1) -> i1"),
+        ('loc("é")', r'loc("\C3\A9")'),
         ("#tf.shape<2 x ?>", "#tf_type.shape<2x?>"),
         (
             "#dtensor.mesh<m|x=1|*CPU>",
@@ -170,6 +171,7 @@ SOURCE = '%0 = "tf.A"() : () -> i1\n'
         (with_attribute("300 : i8"), "1:14", "out of range"),
         (with_attribute("dense<[1]> : tensor<2xi8>"), "1:14", "does not match its type's shape"),
         (with_attribute('dense<"0x010203"> : tensor<2xi8>'), "1:14", "hex data size is invalid"),
+        (with_attribute("dense<junk> : tensor<complex<f32>>"), "1:14", "expected numbers"),
         (with_attribute("#gone"), "1:14", "undefined symbol alias"),
         (with_attribute("[" * 10_000), "1:78", "at most 64 deep"),
         (with_attribute(f"tensor<{'1x' * 300}i1>"), "1:533", "at most 256 dimensions"),
