@@ -185,6 +185,11 @@ def _constant(op: Operation, parent: Operation) -> None:
     _require("value" in op.attributes, "requires attribute 'value'")
 
 
+def _function_constant(op: Operation, parent: Operation) -> None:
+    _counts(op, 0, 1)
+    _symbol(op, "value")
+
+
 def _shaped(operands: int | None, results: int | None, successors: int = 0) -> Check:
     """A check of an op's counts alone."""
     return lambda op, parent: _counts(op, operands, results, 0, successors)
@@ -369,7 +374,7 @@ CHECKS: dict[str, Check] = {
     "func.return": _return,
     "func.call": _call,
     "func.call_indirect": _shaped(None, None),
-    "func.constant": _constant,
+    "func.constant": _function_constant,
     "cf.br": _shaped(None, 0, successors=1),
     "cf.cond_br": _shaped(None, 0, successors=2),
     "arith.constant": _constant,

@@ -53,6 +53,7 @@ def refusal(module):
             "doesn't match function result type",
         ),
         (f"func.func @f() {{\n{DEFINE}}}", 2, "block with no terminator"),
+        (function("func.constant 1 : i8"), 2, "requires symbol attribute 'value'"),
         (function("return"), 2, "must be the last operation"),
         (function("cf.br ^a\n^a(%v: i1):"), 2, "expected 1 branch operands"),
         (function('"tf_device.clutser"() : () -> ()'), 2, "unregistered operation"),
