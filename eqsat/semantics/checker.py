@@ -143,7 +143,7 @@ class _Checker:
             if comparison.differences:
                 return
             explorer.record(script, comparison.path.decisions)
-            if self.steps > budget:
+            if self.steps > budget or (comparison.is_spent and comparison.undecided):
                 break
             script = explorer.next_script()
         if not explorer.exhausted:

@@ -46,6 +46,7 @@ class Comparison:
         self.source_fault = ""
         """Why the first program itself goes wrong on this path, so that nothing is asked."""
         self.steps = 0
+        self.is_spent = False
         self.alternatives: list[Policy] = []
         self._terms = Terms()
         self._equality = Equality(self._terms, question.setting.limits.bytes, question.seed)
@@ -75,10 +76,12 @@ class Comparison:
         self.steps += second.steps
         for found in self._compare(first, second, matcher):
             self.differences += islice(found, _MOST_OF_A_KIND)
-        for event, reason in matcher.undecided:
+        if matcher.doubt is not None:
+            event, reason = matcher.doubt
             where = question.second.where(event.op)
             self.undecided.append(f"{where}: the operands of {event} have changed, and {reason}")
-        if self.differences:
+        self.is_spent = equality.is_spent
+        if self.differences and not self.is_spent:
             self.alternatives = list(islice(matcher.alternatives(), _MOST_OF_A_KIND))
             if not self._policy.by_value and any(d.kind is Kind.ORDER for d in self.differences):
                 self.alternatives.append(self._policy._replace(by_value=True))
@@ -101,6 +104,8 @@ class Comparison:
         inherited = {fault.message for fault in first.faults}
         yield (fault for fault in second.faults if fault.message not in inherited)
         yield matcher.differences(second.finished)
+        if matcher.doubt is not None:
+            return
         if second.finished:
             yield self._results(first, second)
         yield order.reordered_effects(first, question.second, question.strict_order)

@@ -19,6 +19,8 @@ from eqsat.semantics.trace import DEVICE, HOST, ClusterRun, Context
 if TYPE_CHECKING:
     from eqsat.semantics.interpreter import Interpreter
 
+_MOST_CORES = 4096
+
 Body = Region | str | None
 """A region, or the name of a function."""
 
@@ -141,6 +143,8 @@ def _branch(site: _Site, operands: list[Datum], at: Context) -> Task:
 
 def _loop(site: _Site, carried: list[Datum], at: Context) -> Task:
     machine, limits = site.machine, site.machine.setting.limits
+    if len(site.bodies("cond", "body")) != 2:
+        raise machine.cannot_run(site.op, "it needs a condition and a body")
     condition, body = site.bodies("cond", "body")
     for trips in count():
         # No token leaves a condition, so what follows need only come after what preceded it.
@@ -165,7 +169,7 @@ def _loop(site: _Site, carried: list[Datum], at: Context) -> Task:
 
 
 def _cores(cluster: Operation) -> int:
-    return as_int(cluster.attributes.get("num_cores_per_replica")) or 1
+    return min(max(as_int(cluster.attributes.get("num_cores_per_replica")) or 1, 1), _MOST_CORES)
 
 
 def _cluster(site: _Site, operands: list[Datum], at: Context) -> Task:
@@ -221,6 +225,8 @@ def _replicate(site: _Site, operands: list[Datum], at: Context) -> Task:
             outputs.append((yield site.run(op.regions[0], arguments, inside)))
         else:
             machine.note_gap(op, f"replicas {machine.setting.replicas} to {replicas - 1}")
+            if not op.results:
+                break
             outputs.append([_in_replica(machine, replica, each, arguments) for each in outputs[0]])
     return [datum for column in zip(*outputs, strict=True) for datum in column]
 

@@ -33,6 +33,11 @@ class Equality:
 
         return Evaluator(self.terms, self.pins, self._budget, self._seed)
 
+    @property
+    def is_spent(self) -> bool:
+        """Comparisons on this path have used the budget of bytes."""
+        return "evaluator" in vars(self) and self.evaluator.spent > self._budget
+
     def scalar(self, term: Term) -> int | None:
         """The value that constants and this path's assumptions give a term, if they do."""
         if term in self.pins:

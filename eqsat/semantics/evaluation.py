@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from eqsat.semantics import kernels, tensors
 from eqsat.semantics.results import CannotDecide
 from eqsat.semantics.tensors import Array, Sample
-from eqsat.semantics.terms import BOTH, CONSTANT, FREE, Term, Terms
+from eqsat.semantics.terms import AFTER, BEFORE, BOTH, CONSTANT, FREE, Head, Term, Terms
 
 Cut = Callable[[Term], bool]
 """Says which terms are given sample values in place of their own."""
@@ -18,6 +19,10 @@ Cut = Callable[[Term], bool]
 _SMALL, _LARGE = 1 << 16, 1 << 23
 _DERIVATION_DEPTH = 6
 _BOUNDARIES = 4
+_STEP_BYTES = 8192
+"""Running a kernel at all takes about as long as computing this many bytes."""
+_COMPARISONS = 4
+"""How many times the budget of one comparison a path may use."""
 _SHOWN_INPUTS = 6
 
 
@@ -65,6 +70,25 @@ class Plan:
         self.inner = sorted(inner, key=lambda entry: entry[0].number)
         self.bytes = sum(tensors.size_of(term.head.type) for term in seen)
         self._constants: dict[Term, Array] = {}
+        self._types = {
+            arguments[0]: term.head.type
+            for term, _, arguments in self.inner
+            if term.head.name == "tf.EnsureShape" and arguments
+        }
+        """Better types for leaves whose own leave the shape open."""
+        self._tolerated: set[Head] = set()
+        self.never_finite = {t for t, _, _ in self.inner if t.built_by == BOTH and not t.closed}
+        """Terms of both programs that have held only NaNs and infinities on the samples so far."""
+
+    def tolerate_kept_ops(self) -> bool:
+        """Lets an op that both programs have stand as uninterpreted where it fails.
+
+        Samples may never suit an op, as when its shape operand is an input. Says whether
+        this changed anything.
+        """
+        old, new = ({t.head for t, _, _ in self.inner if t.built_by & by} for by in (BEFORE, AFTER))
+        was, self._tolerated = self._tolerated, old & new
+        return was != self._tolerated
 
     def samples(self) -> list[Sample]:
         """Fewer for larger tensors, each of which holds more of the edge cases at once."""
@@ -103,7 +127,9 @@ class Plan:
             if leaf in self.pins:
                 values[leaf] = _filled(leaf, self.pins[leaf])
             else:
-                values[leaf] = tensors.sample(leaf.head.type, self.seed + leaf.number, how)
+                values[leaf] = tensors.sample(
+                    self._types.get(leaf, leaf.head.type), self.seed + leaf.number, how
+                )
         for term, kernel, arguments in self.inner:
             if term in values:
                 continue
@@ -112,9 +138,12 @@ class Plan:
                 values[term] = None
                 continue
             value = _attempt(kernel, term, operands) if kernel else None
-            if value is None and (not kernel or term.built_by == BOTH or not arguments):
+            is_kept = term.built_by == BOTH or term.head in self._tolerated
+            if value is None and (is_kept or not kernel or not arguments):
                 value = self._uninterpreted(term, operands, how)
             values[term] = value
+            if term in self.never_finite and (value is None or _has_finite(value)):
+                self.never_finite.remove(term)
         return values
 
     def _uninterpreted(self, term: Term, operands: list[Array], how: Sample) -> Array:
@@ -128,6 +157,10 @@ class Plan:
         if how.style == "fill":
             how = Sample("any", how.number)
         return tensors.sample(head.type, tensors.code_of(seed, *operands), how)
+
+
+def _has_finite(array: Array) -> bool:
+    return array.dtype.kind != "f" or array.size == 0 or bool(np.isfinite(array).any())
 
 
 def _attempt(kernel: kernels.Kernel, term: Term, operands: list[Array]) -> Array | None:
@@ -146,7 +179,8 @@ class Evaluator:
         self.budget = budget
         self.seed = seed * 1_000_003
         self._closed: dict[Term, Array | None] = {}
-        self._allowance = 16 * budget
+        self.spent = 0
+        """The work done so far in bytes, but for that which confirmed a local rewrite."""
 
     def scalar(self, term: Term) -> int | None:
         """The term's value, if the constants and the pins below it settle that."""
@@ -200,14 +234,21 @@ class Evaluator:
         def shared(term: Term) -> bool:
             return term.built_by == BOTH and not term.closed
 
-        try:
-            return self._search(self._plan([first, second], shared), first, second) is None
-        except CannotDecide:
-            return False
+        spent = self.spent
+        with suppress(CannotDecide):
+            if self._search(self._plan([first, second], shared), first, second) is None:
+                self.spent = spent
+                return True
+        return False
 
     def counterexample(self, first: Term, second: Term) -> Counterexample | None:
         """An input on which the two differ. Raises `CannotDecide`."""
-        found = self._search(self._deep_plan([first, second]), first, second)
+        plan = self._deep_plan([first, second])
+        found = self._search(plan, first, second)
+        if found is None and plan.never_finite:
+            # A NaN on every sample hides all that is mixed with it.
+            plan = self._deep_plan([first, second], also_cut=plan.never_finite)
+            found = self._search(plan, first, second)
         if found is not None and any(map(is_interpreted, self.pins)):
             # The samples may have left this path. Hold its predicates to their outcomes.
             found = self._search(self._deep_plan([first, second], hold=True), first, second)
@@ -226,30 +267,42 @@ class Evaluator:
         return None
 
     def _plan(self, roots: list[Term], cut: Cut, hold: bool = False) -> Plan:
+        self._spend(0)
         pins = {
             term.oldest(): value
             for term, value in self.pins.items()
             if hold or cut(term) or not is_interpreted(term)
         }
-        return Plan(roots, cut, pins, self.seed)
+        plan = Plan(roots, cut, pins, self.seed)
+        self.spent += _STEP_BYTES * len(plan.inner)
+        return plan
 
-    def _deep_plan(self, roots: list[Term], hold: bool = False) -> Plan:
+    def _deep_plan(
+        self, roots: list[Term], hold: bool = False, also_cut: Set[Term] = frozenset()
+    ) -> Plan:
         """From the inputs if that is cheap, else from the uninterpreted ops that both share."""
-        plan = self._plan(roots, lambda term: False, hold)
-        if plan.bytes > _LARGE:
-            plan = self._plan(roots, lambda t: t.built_by == BOTH and not is_interpreted(t), hold)
+
+        def shared(term: Term) -> bool:
+            if term.built_by != BOTH:
+                return False
+            return term in also_cut or not (
+                is_interpreted(term) or kernels.is_elementwise(term.head)
+            )
+
+        plan = self._plan(roots, shared, hold)
+        if plan.bytes < _LARGE and any(leaf.arguments for leaf in plan.leaves):
+            whole = self._plan(roots, also_cut.__contains__, hold)
+            return whole if whole.bytes < _LARGE else plan
         return plan
 
     def _search(self, plan: Plan, first: Term, second: Term) -> Counterexample | None:
-        if plan.bytes > min(self.budget, self._allowance):
-            raise CannotDecide(
-                f"comparing them takes {plan.bytes:,} bytes, which is over the budget"
-            )
-        self._allowance -= 3 * plan.bytes
+        if plan.bytes > self.budget:
+            raise CannotDecide(f"comparing them takes {plan.bytes:,} bytes, over the budget")
         ran = False
         with np.errstate(all="ignore"):
             plan.prepare()
             for how in plan.samples():
+                self._spend(plan.bytes + _STEP_BYTES * len(plan.inner))
                 values = plan.run(how)
                 expected, found = values[first.oldest()], values[second.oldest()]
                 if expected is None:
@@ -258,9 +311,16 @@ class Evaluator:
                 if found is None or not tensors.identical(expected, found):
                     shown = _contrast(expected, found, first.head.type)
                     return Counterexample(shown, self._describe(plan, values))
-        if not ran:
-            raise CannotDecide("the first program fails on every sample input")
-        return None
+        if ran:
+            return None
+        if plan.tolerate_kept_ops():
+            return self._search(plan, first, second)
+        raise CannotDecide("the first program fails on every sample input")
+
+    def _spend(self, bytes: int) -> None:
+        if self.spent > _COMPARISONS * self.budget:
+            raise CannotDecide("earlier comparisons have used up the budget of bytes")
+        self.spent += bytes
 
     def _describe(self, plan: Plan, values: Mapping[Term, Array | None]) -> tuple[str, ...]:
         lines = []

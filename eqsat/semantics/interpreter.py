@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence, Set
 from typing import NamedTuple
 
-from eqsat.ir import types
-from eqsat.ir.attributes import as_int
 from eqsat.ir.core import Block, Operation
 from eqsat.semantics import control, dtensor, transfers
 from eqsat.semantics.equality import Equality
+from eqsat.semantics.folding import FOLDS
 from eqsat.semantics.paths import Path
 from eqsat.semantics.program import CHECK, CLUSTERS, TERMINATORS, Action, Program, Step
 from eqsat.semantics.results import CannotDecide, Limits
@@ -92,6 +90,10 @@ class Interpreter:
         self.trace.steps += len(steps) + 1
         if self.trace.steps > self._most_steps:
             raise OutOfSteps(f"a path takes more than {self._most_steps:,} steps")
+        if len(arguments) < len(block.arguments):
+            raise CannotDecide(
+                f"{self.program.module.source.name}: a region is given too few values"
+            )
         env.update(zip(block.arguments, arguments, strict=False))
         on_host = None
         started: list[dtensor.Started] = []
@@ -133,31 +135,13 @@ class Interpreter:
         self.trace.computed[at.side].setdefault(first, (step, at))
         if step.action is Action.FORWARD:
             return [(term, checks) for term in arguments]
-        if step.action is Action.FOLD and (folded := self._fold(step, arguments[0])):
+        if step.action is Action.FOLD and (
+            folded := FOLDS[step.name](self.terms, step.op, arguments)
+        ):
             return [(term, checks) for term in folded]
         if len(step.heads) == 1:
             return [(first, checks)]
         return [(apply(each, arguments), checks) for each in step.heads]
-
-    def _fold(self, step: Step, operand: Term) -> Sequence[Term]:
-        op, source = step.op, operand.head
-        if step.name == "mhlo.get_tuple_element":
-            index = as_int(op.attributes.get("index")) or 0
-            return operand.arguments[index : index + 1] if source.name == "mhlo.tuple" else ()
-        if step.name == "tf.Unpack":
-            axes = (op.attributes.get("axis"), dict(source.attributes).get("axis"))
-            undoes = source.name == "tf.Pack" and (as_int(axes[0]) or 0) == (as_int(axes[1]) or 0)
-            return operand.arguments if undoes and len(operand.arguments) == len(op.results) else ()
-        tensor = types.as_tensor(op.operands[0].type)
-        shape = tensor.static_shape if tensor else None
-        if shape is None:
-            return ()
-        element = types.element_type(op.results[0].type)
-        if step.name == "tf.Shape":
-            elements = "".join(map(str, shape[:1])) if len(set(shape)) <= 1 else list(shape)
-            return [self.terms.constant(elements, f"tensor<{len(shape)}x{element}>")]
-        value = len(shape) if step.name == "tf.Rank" else math.prod(shape)
-        return [self.terms.constant(value, f"tensor<{element}>")]
 
     def effect(
         self, step: Step, operands: list[Datum], at: Context, head: Head | None = None
@@ -170,7 +154,7 @@ class Interpreter:
         if MAP_MARKER in step.op.attributes and at.side == HOST and not at.around:
             for core in range(1, at.cluster.cores):
                 copy = Event(step, head, arguments, at._replace(core=core), event.stamp, waits_for)
-                self.log(copy)
+                self.log(copy).results = event.results
         if step.name == CHECK and self.setting.follows_checks:
             if not self.is_second:
                 event.check_number = self._check_count

@@ -150,8 +150,8 @@ _ARITHMETIC: dict[str, Kernel] = {
 _UNKNOWN_ELEMENTWISE = """
     Acos Acosh AsString Asin Asinh Atan Atan2 Atanh Cast Cosh Digamma DivNoNan Elu Erf Erfc Expm1
     Inv LeakyRelu LeftShift Lgamma Log1p MulNoNan PopulationCount Pow ReluGrad RightShift RsqrtGrad
-    Selu SigmoidGrad Sinh Softplus Softsign SqrtGrad StaticRegexFullMatch StaticRegexReplace StringJoin
-    StringLength StringLower StringStrip StringToHashBucket StringToHashBucketFast
+    Selu SigmoidGrad Sinh Softplus Softsign SqrtGrad StaticRegexFullMatch StaticRegexReplace
+    StringJoin StringLength StringLower StringStrip StringToHashBucket StringToHashBucketFast
     StringToHashBucketStrong StringUpper Tan TanhGrad Xdivy Xlog1py Xlogy
 """
 _ELEMENTWISE = {*_ARITHMETIC, *(f"tf.{name}" for name in _UNKNOWN_ELEMENTWISE.split())}

@@ -18,6 +18,7 @@ from eqsat.semantics.trace import DEVICE, HOST, Event
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 """The `shared_name` with which TensorFlow asks for a resource of its own."""
 _MOST_CANDIDATES = 32
+_FARTHEST_CANDIDATE = 512
 _MOST_STRAYS = 4
 
 
@@ -81,7 +82,8 @@ class Matcher:
     """Pairs each event of the second program with one of the first, and hands it those results."""
 
     def __init__(self, expected: list[Event], equality: Equality, policy: Policy) -> None:
-        self.undecided: list[tuple[Event, str]] = []
+        self.doubt: tuple[Event, str] | None = None
+        """The first event whose operands could not be compared. Later pairs are guesses."""
         self._expected = expected
         self._equality = equality
         self._policy = policy
@@ -100,7 +102,8 @@ class Matcher:
         if partner is None or self._policy.by_value:
             partner = self._equal_event(event, partner) or partner
         if partner is None:
-            self._strays.append(event)
+            if self.doubt is None:
+                self._strays.append(event)
             event.results = _new_results(self._equality.terms, event)
             return
         event.partner, partner.partner = partner, event
@@ -134,8 +137,8 @@ class Matcher:
         if len(self._strays) >= _MOST_STRAYS:
             return None
         equality, side = self._equality, event.context.side
-        candidates = []
-        for other in _unpaired(self._alike.get(event.kind)):
+        candidates: list[Event] = []
+        for other in islice(_unpaired(self._alike.get(event.kind)), _FARTHEST_CANDIDATE):
             if other is limit or len(candidates) > _MOST_CANDIDATES:
                 break
             pairs = zip(other.operands, event.operands, strict=False)
@@ -145,18 +148,17 @@ class Matcher:
         if event.head not in self._policy.ignore_side:
             candidates.sort(key=lambda other: other.context.side != side)
         doubt = None
-        for other in candidates:
+        for other in candidates if self.doubt is None else ():
             try:
                 if not any(map(equality.counterexample, other.operands, event.operands)):
                     if other.context.side != side:
                         self._crossed.add(event.head)
                     return other
             except CannotDecide as reason:
-                doubt = doubt or (other, str(reason))
-        if doubt is None or limit is not None:
-            return None
-        self.undecided.append((event, doubt[1]))
-        return doubt[0]
+                doubt = doubt or (event, str(reason))
+        if limit is None and doubt is not None:
+            self.doubt = doubt
+        return candidates[0] if self.doubt and candidates and limit is None else None
 
     def alternatives(self) -> Iterator[Policy]:
         """Other ways to pair the events, to try before a difference is believed."""
@@ -182,7 +184,7 @@ class Matcher:
             else:
                 explained.add(other)
                 yield self._wrong_operand(other, event)
-        if finished and len(self._strays) <= _MOST_STRAYS:
+        if finished and self.doubt is None and len(self._strays) <= _MOST_STRAYS:
             for event in self._expected:
                 if event.partner is None and event not in explained:
                     yield Difference(Kind.LOST_EFFECT, f"{event} no longer runs", before=event.op)

@@ -12,6 +12,7 @@ from eqsat.ir import types
 from eqsat.ir.attributes import as_string, is_string, symbols_in
 from eqsat.ir.core import Block, Module, Operation, Value
 from eqsat.semantics.channels import Transfer, transfer_of
+from eqsat.semantics.folding import FOLDS
 from eqsat.semantics.terms import CONSTANT, Attributes, Head, head
 from eqsat.tf.calls import functions
 from eqsat.tf.ops import MAP_MARKER, MARKER, OpTable
@@ -53,7 +54,6 @@ _FORWARDING = frozenset(
         "tf.XlaSpmdShardToFullShape",
     }
 )
-_FOLDED = frozenset({"tf.Rank", "tf.Shape", "tf.Size", "tf.Unpack", "mhlo.get_tuple_element"})
 _PLACEHOLDERS = ("tf._XlaCompileMlirPlaceholderProgramKey", "tf._TPUDeviceOrdinalPlaceholder")
 _PURE_DIALECTS = ("arith.", "chlo.", "mhlo.", "shape.", "tensor.")
 _HLO_WITH_EFFECTS = ("mhlo.custom_call", "mhlo.infeed", "mhlo.outfeed", "mhlo.rng")
@@ -116,6 +116,8 @@ class Step:
         """Marking may take the op to the host, with all that is nested in it."""
         self.action = self._action(info.effect_class == "pure")
         attributes = _meaningful(op.attributes)
+        if name == CONSTANT:
+            attributes = tuple(item for item in attributes if item[0] == "value")
         if op.regions and self.action is not Action.CONTROL:
             outline, captured = _outline(op)
             attributes += (("regions", outline),)
@@ -135,7 +137,7 @@ class Step:
             return Action.CONTROL
         if len(op.operands) == len(op.results) and (name in _FORWARDING or _only_retypes(op)):
             return Action.FORWARD
-        if name in _FOLDED and len(op.operands) == 1 and op.results:
+        if name in FOLDS and op.operands and op.results:
             return Action.FOLD
         if listed_pure or name in _PLACEHOLDERS or name == CONSTANT:
             return Action.PURE

@@ -182,7 +182,7 @@ def sample(type: str, seed: int, how: Sample) -> Array:
     if how.style == "sweep":
         edges = values[:EDGE_CASES]
         start = (seed + how.number) % EDGE_CASES
-        return edges.take(np.arange(start, start + count) % EDGE_CASES).reshape(shape)
+        return np.resize(np.roll(edges, -start), shape)
     if how.style in ("edges", "positive"):
         values = values[:EDGE_CASES] if how.style == "edges" else values[_POSITIVE]
     noise = hashlib.shake_128(b"%d %d" % (seed, how.number)).digest(count)
