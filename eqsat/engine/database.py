@@ -121,6 +121,9 @@ class Snapshot:
     def string(self, value: bindings.Value) -> str:
         return self._restore(self._egraph.value_to_string(value))
 
+    def integers(self, vector: bindings.Value) -> list[int]:
+        return [self.integer(item) for item in self._egraph.value_to_vec(vector)]
+
     def rows(self, name: str) -> list[tuple[Any, ...]]:
         """A table's rows, the output last. Primitives become Python values; e-classes stay."""
         table = self.tables[name]
