@@ -97,9 +97,11 @@ def _handle(op: Operation) -> str:
 
 def compatible(sent: str, received: str, per_core: bool) -> bool:
     """With `per_core` the host names the full type of a tensor of which it has some rows."""
+    if sent == received:
+        return True
     first, second = types.as_tensor(sent), types.as_tensor(received)
     if first is None or second is None:
-        return sent == received
+        return False
     if types.element_kind(sent) != types.element_kind(received):
         return False
     if first.shape is None or second.shape is None:

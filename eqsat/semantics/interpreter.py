@@ -176,12 +176,10 @@ class Interpreter:
         if op.successors:
             raise self.cannot_run(op, "branches between blocks are not interpreted")
         for nested in list(op.walk())[:-1]:
-            splits = nested.name in CLUSTERS or MARKER in nested.attributes
-            if (
-                splits
-                or nested.name == "tf_device.launch"
-                or Step(nested, self.program.table).transfer
-            ):
+            is_placed = (
+                nested.name in (*CLUSTERS, "tf_device.launch") or MARKER in nested.attributes
+            )
+            if is_placed or nested in self.program.transfer_at:
                 raise self.cannot_run(op, "its regions are not interpreted")
 
     def note_gap(self, op: Operation, what: str) -> None:

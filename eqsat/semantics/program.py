@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from enum import Enum, auto
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from eqsat.ir import types
@@ -95,17 +95,18 @@ class Step:
         "transfer",
     )
 
-    def __init__(self, op: Operation, table: OpTable) -> None:
+    def __init__(self, op: Operation, table: OpTable, transfer: Transfer | None) -> None:
         name = _plain_name(op.name)
         self.op = op
         self.name = name
         self.operands = op.operands
         self.marked = MARKER in op.attributes and is_string(op.attributes[MARKER])
-        self.transfer = transfer_of(op, name)
+        self.transfer = transfer
         info = table[op.name]
         self.effects = _effects(info.effects) if info.effect_class == "declared" else None
         """`None` for an op whose effects are unknown."""
-        kinds = {kind for value in (*op.operands, *op.results) for kind in _kinds(value.type)}
+        special = [value.type for value in (*op.operands, *op.results) if "!" in value.type]
+        kinds = {kind for type in special for kind in _kinds(type)} if special else ()
         is_supported = info.on_device or name.endswith("Region") or name in _PLACEHOLDERS
         self.host_only = (
             name.startswith("tf.")
@@ -168,6 +169,7 @@ class Program:
             texts = (text for op in ops for text in op.attributes.values() if "@" in text)
             symbols = (symbol for text in texts for symbol in symbols_in(text))
             self.references[name] = [symbol for symbol in symbols if symbol in self.functions]
+        self.transfer_at = {each.op: each for found in self.transfers.values() for each in found}
         self.size = sum(map(len, self.contents.values()))
 
     def steps(self, block: Block) -> list[Step]:
@@ -175,7 +177,9 @@ class Program:
         steps = self._steps.get(block)
         if steps is None:
             ops = (op for op in block.operations if op.name not in TERMINATORS)
-            steps = self._steps[block] = [Step(op, self.table) for op in ops]
+            steps = self._steps[block] = [
+                Step(op, self.table, self.transfer_at.get(op)) for op in ops
+            ]
             self.entered.add(block)
         return steps
 
@@ -219,9 +223,8 @@ def _effects(column: str) -> tuple[Effect, ...]:
     return tuple(Effect(mode, name, place, int(at or 0)) for mode, name, place, at in found)
 
 
+@lru_cache(maxsize=1024)
 def _kinds(type: str) -> Iterable[str]:
-    if "!" not in type:
-        return ()
     return [types.element_kind(each) for each in (type, *types.subtypes(type))]
 
 
