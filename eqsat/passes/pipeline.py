@@ -28,6 +28,15 @@ HOIST = "tf-device-host-launch-to-outside-compiled"
 PASSES = {
     WRAP: Entry("wrap", "put each marked op in a launch on the host"),
     HOIST: Entry("hoist", "turn launches on the host into marked ops"),
+    "tf-tpu-outside-compilation-cluster": Entry("cluster", "give equal markers to ops of one unit"),
+    "tf-mark-ops-for-outside-compilation": Entry("mark", "mark what the device cannot compile"),
+    "tf-tpu-host-computation-expansion": Entry("expansion", "mark trivial ops that feed the host"),
+    "tf-extract-head-tail-outside-compilation": Entry(
+        "head_tail", "move marked ops to launches before and after the cluster"
+    ),
+    "tf-extract-outside-compilation": Entry("extract", "split clusters into host and device"),
+    "eqsat-outline-device": Entry("outline", "turn clusters into functions that tokens can thread"),
+    "eqsat-simplify-tokens": Entry("simplify_tokens", "apply the laws of mhlo.after_all"),
     "xla-legalize-tf-communication": Entry("tokens", "lower transfers to mhlo.send and mhlo.recv"),
 }
 

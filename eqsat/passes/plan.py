@@ -28,6 +28,8 @@ class Group(NamedTuple):
     """
     inputs: Sequence[Value] = ()
     outputs: Sequence[Value] = ()
+    derived: bool = False
+    """rules/exchanges.egg works out the inputs and outputs, as TensorFlow would choose them."""
     waits: bool = False
     """The host must not start before the device is here. With no inputs, a dummy is sent."""
     acknowledges: bool = False

@@ -7,7 +7,15 @@ from collections.abc import Collection, Iterable, Iterator
 from eqsat.ir.core import Block, Module, Operation
 from eqsat.tf.footprints import Footprints
 from eqsat.tf.ops import BUILT_IN_OPS, OpTable
-from eqsat.tf.resources import Resource, direct_order, locks, modes_conflict
+from eqsat.tf.resources import (
+    UNKNOWN,
+    WRITE,
+    Footprint,
+    Resource,
+    direct_order,
+    locks,
+    modes_conflict,
+)
 
 
 class Effects:
@@ -24,14 +32,17 @@ class Effects:
         return bool(self._footprints.whole(op))
 
     def order(
-        self, block: Block, ignore: Collection[str] = ()
+        self, block: Block, ignore: Collection[str] = (), unknown: Collection[str] = ()
     ) -> list[tuple[Operation, Operation]]:
         """Conflicting (earlier, later) ops of `block`, from which all other such pairs follow.
 
         The edges are sorted by their later op. The block's own ops whose name is in `ignore`
-        count as having no effects.
+        count as having no effects, and those in `unknown` as having unknown ones.
         """
-        whole = self._footprints.whole
+
+        def whole(op: Operation) -> Footprint:
+            return {UNKNOWN: WRITE} if op.name in unknown else self._footprints.whole(op)
+
         ops = [op for op in block.operations if op.name not in ignore and whole(op)]
         return [(ops[earlier], ops[later]) for earlier, later in direct_order(map(whole, ops))]
 
@@ -39,6 +50,14 @@ class Effects:
         """Whether the order of two ops of one function matters, at whatever depth they are."""
         first, second = locks(self._footprints.whole(a)), locks(self._footprints.whole(b))
         return any(modes_conflict(first[key], second[key]) for key in first.keys() & second.keys())
+
+    def own_locks(self, op: Operation, handles_only: bool) -> Footprint:
+        """The locks of `op` and its callees, without those of the ops in its regions.
+
+        With `handles_only`, an op with unknown effects only writes the handles that it takes.
+        """
+        footprint = self._footprints.own(op)
+        return locks({r: mode for r, mode in footprint.items() if r.has_handle or not handles_only})
 
     def shared_resources(
         self, first: Iterable[Operation], second: Iterable[Operation]
@@ -67,9 +86,7 @@ class Effects:
             stack = [op]
             while stack:
                 inner = stack.pop()
-                if footprint := self._footprints.own(inner):
-                    handles = {r: mode for r, mode in footprint.items() if r.has_handle}
-                    for key, mode in locks(handles).items():
-                        yield op, key, mode
+                for key, mode in self.own_locks(inner, handles_only=True).items():
+                    yield op, key, mode
                 for block in inner.blocks:
                     stack += [nested for nested in block.operations if nested not in listed]
