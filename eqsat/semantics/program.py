@@ -52,6 +52,7 @@ _FORWARDING = frozenset(
         "tf.StopGradient",
         "tf.XlaSpmdFullToShardShape",
         "tf.XlaSpmdShardToFullShape",
+        "tensor.cast",
     }
 )
 _PLACEHOLDERS = ("tf._XlaCompileMlirPlaceholderProgramKey", "tf._TPUDeviceOrdinalPlaceholder")

@@ -154,7 +154,7 @@ def pool(element: str) -> Array:
     dtype = dtype_of(element)
     noise = np.frombuffer(hashlib.shake_128(b"pool").digest(8 * 256), np.uint64)
     if dtype.kind == "b":
-        return np.arange(256) % 2 == 1
+        return np.resize([False, True], 256)
     if not is_numeric(element):
         return noise
     if dtype.kind == "f":

@@ -16,6 +16,7 @@ _TYPES = {
     "T": "!mhlo.token",
 }
 HOST = '_xla_outside_compilation = "0"'
+KEY = '%key = "tf._XlaCompileMlirPlaceholderProgramKey"() : () -> K\n'
 ARGUMENTS = "%x: F, %y: F, %n: I, %p: B, %s: S, %v: R, %w: R"
 
 
@@ -59,9 +60,8 @@ def launch(body):
 
 def split(hosts, device, result=None, attributes=""):
     """A `parallel_execute` of one host program, or a list of them, and a cluster."""
-    key = '%key = "tf._XlaCompileMlirPlaceholderProgramKey"() : () -> K\n'
     regions = [
-        launch(key + host) + "tf_device.return"
+        launch(KEY + host) + "tf_device.return"
         for host in ([hosts] if isinstance(hosts, str) else hosts)
     ]
     inner = _returning("tf_device.cluster", device, result, attributes)

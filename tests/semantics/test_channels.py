@@ -4,12 +4,16 @@ import pytest
 
 from tests.semantics.programs import (
     HOST,
+    KEY,
     cluster,
     compare,
+    const,
     exchange,
     host_receive,
     host_send,
     kinds,
+    launch,
+    loop,
     main,
     op,
     split,
@@ -167,3 +171,36 @@ def test_from_marks_to_tokens_in_one_step(token, expected):
     after = main(split(RECEIVE + WORK + SEND, "%o = func.call @device(%x) : (F) -> F", "F"), "F")
     after += f"func.func private @device(%x: F) -> F {{\n{body}func.return %o : F\n}}"
     assert kinds(SOURCE, after, same_side=True) == expected
+
+
+@pytest.mark.parametrize(
+    ("carried", "direction", "expected"),
+    [("%u", "LT", set()), ("%t1", "LT", {"token-chain"}), ("%u", "LE", {"leftover"})],
+)
+def test_an_outlined_loop_carries_its_token(carried, direction, expected):
+    def counted(body):
+        return const("%m", 3, "I") + loop(op("Less", "I, I -> B", "%i", "%m", to="%go"), body)
+
+    before = main(cluster(counted(NEGATE + op("Work", "F ->", "%a", attributes=HOST))))
+    host = launch(KEY + counted(RECEIVE + op("Work", "F ->", "%a")))
+    after = main(f""""tf_device.parallel_execute"() ({{
+      {host}tf_device.return
+    }}, {{
+      "tf_device.cluster_func"(%x) {{func = @device}} : (F) -> ()
+      tf_device.return
+    }}) : () -> ()""")
+    after += f"""func.func private @device(%x: F) {{
+      {START}{const("%zero", 0, "I")}{const("%one", 1, "I")}{const("%m", 3, "I")}
+      %end:2 = "mhlo.while"(%zero, %t) ({{
+      ^bb0(%i: I, %t1: T):
+        %go = mhlo.compare {direction}, %i, %m : (I, I) -> B
+        mhlo.return %go : B
+      }}, {{
+      ^bb0(%i: I, %t1: T):
+        {NEGATE}{send("k_dtoh_0", 1, "%a", "%t1", "%u")}
+        %next = mhlo.add %i, %one : I
+        mhlo.return %next, {carried} : I, T
+      }}) : (I, T) -> (I, T)
+      func.return
+    }}"""
+    assert kinds(before, after) == expected
