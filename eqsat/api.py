@@ -14,6 +14,7 @@ from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location, error_at
 from eqsat.ir.verifier import verify
 from eqsat.passes.job import Settings
 from eqsat.passes.pipeline import run_pipeline
+from eqsat.tf.meshes import Mesh, parse_host_mesh
 from eqsat.tf.ops import BUILT_IN_OPS, OpTable
 
 Path = str | os.PathLike[str]
@@ -45,6 +46,7 @@ def run_passes(
     rules_dir: Path | None = None,
     disable_rules: str | Iterable[str] = (),
     ops: OpTable = BUILT_IN_OPS,
+    host_mesh: Mesh | str | None = None,
     diagnostics: list[Diagnostic] | None = None,
 ) -> Module:
     """A new module: `module` after one pass or several, named as for `eqsat opt`.
@@ -53,6 +55,8 @@ def run_passes(
     such errors raise `EqsatError` like any other, and warnings go to `warnings.warn`.
     """
     settings = Settings(rule_options(rules, rules_dir, disable_rules), ops)
+    if host_mesh is not None:
+        settings.host_mesh = parse_host_mesh(str(host_mesh))
     result = run_pipeline(module, [passes] if isinstance(passes, str) else passes, settings, syntax)
     deliver(settings.diagnostics, diagnostics)
     return result

@@ -67,6 +67,7 @@ def add_rule_options(parser: argparse.ArgumentParser) -> None:
     add("--rules-dir", metavar="DIR", help="use this folder in place of the built-in rules")
     add("--disable-rule", action="append", default=[], metavar="NAME", help="leave out one rule")
     add("--ops", metavar="FILE", help="declare the effects and devices of ops, in TOML")
+    add("--host-mesh", metavar="MESH", help="the CPU mesh that hosts DTensor's TPU mesh")
 
 
 def settings_from(parser: argparse.ArgumentParser, options: argparse.Namespace) -> Settings:
@@ -79,4 +80,12 @@ def settings_from(parser: argparse.ArgumentParser, options: argparse.Namespace) 
         from eqsat.tf.declarations import load_ops
 
         ops = load_ops(options.ops)
-    return Settings(rules, ops)
+    host_mesh = None
+    if options.host_mesh is not None:
+        from eqsat.tf.meshes import parse_host_mesh
+
+        try:
+            host_mesh = parse_host_mesh(options.host_mesh)
+        except ValueError as error:
+            parser.error(f"argument --host-mesh: {error}")
+    return Settings(rules, ops, host_mesh=host_mesh)

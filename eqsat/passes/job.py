@@ -22,6 +22,7 @@ from eqsat.tf.ops import BUILT_IN_OPS, MARKER, OpTable
 
 if TYPE_CHECKING:
     from eqsat.tf.effects import Effects
+    from eqsat.tf.meshes import Mesh
 
 PRELUDE = ("module", "statements")
 _LAST_RULESET = "expand"
@@ -37,11 +38,14 @@ class Settings:
         ops: OpTable = BUILT_IN_OPS,
         limits: Limits | None = None,
         statistics: Statistics | None = None,
+        host_mesh: Mesh | None = None,
     ) -> None:
         self.rules = rules or RuleOptions()
         self.ops = ops
         self.limits = limits or Limits()
         self.statistics = statistics
+        self.host_mesh = host_mesh
+        """The CPU mesh that DTensor has registered as the host of its TPU mesh."""
         self.diagnostics: list[Diagnostic] = []
         """Warnings, and the errors that do not stop a pass."""
 

@@ -38,6 +38,8 @@ PASSES = {
     "eqsat-outline-device": Entry("outline", "turn clusters into functions that tokens can thread"),
     "eqsat-simplify-tokens": Entry("simplify_tokens", "apply the laws of mhlo.after_all"),
     "xla-legalize-tf-communication": Entry("tokens", "lower transfers to mhlo.send and mhlo.recv"),
+    "dtensor-spmd-expansion": Entry("dtensor.spmd", "lower the transfers between DTensor meshes"),
+    "dtensor-lower-send-recv": Entry("dtensor.send_recv", "lower one-to-one pairs to XLA's ops"),
 }
 
 _OLD_NAMES = {

@@ -14,8 +14,8 @@ UNSHARDED = "unsharded"
 
 _NOT_DIMENSIONS = (UNSHARDED, "any", "match")
 _DEVICE = re.compile(
-    r"/job:[^/|,]+(?:/replica:[0-9]+)?/task:[0-9]+(?:/replica:[0-9]+)?"
-    r"/(?:device:)?([A-Za-z_]\w*):[0-9]+"
+    r"(?P<job>/job:[^/|,]+)(?:/replica:[0-9]+)?(?P<task>/task:[0-9]+)(?:/replica:[0-9]+)?"
+    r"/(?:device:)?(?P<type>[A-Za-z_]\w*):(?P<id>[0-9]+)"
 )
 _DIMENSION = re.compile(r"([^=]+)=([0-9]{1,9})")
 _ID = re.compile(r"[0-9]{1,9}")
@@ -68,6 +68,17 @@ class Mesh(NamedTuple):
         return _device_type(self.local_devices[0]) if self.local_devices else ""
 
     @property
+    def canonical_devices(self) -> tuple[str, ...]:
+        """The local devices in one spelling, without the replica that a name may leave out."""
+        found = map(_read_device, self.local_devices)
+        return tuple(f"{m['job']}{m['task']}/device:{m['type'].upper()}:{m['id']}" for m in found)
+
+    @property
+    def host(self) -> str:
+        """The job and task of the first local device. Empty for the empty mesh."""
+        return "".join(self.canonical_devices[:1]).partition("/device:")[0]
+
+    @property
     def ordinals(self) -> tuple[int, ...]:
         """For each global id, its position among the local ids, or 0 if it is not local."""
         positions = {id: position for position, id in enumerate(self.local_ids)}
@@ -115,9 +126,26 @@ class Layout(NamedTuple):
         sizes = dict(self.mesh.dimensions)
         return tuple(sizes.get(spec, 1) for spec in self.specs)
 
+    @property
+    def pieces(self) -> int:
+        """How many different shards the tensor has."""
+        return math.prod(self.shard_counts)
+
+    @property
+    def placement(self) -> tuple[tuple[tuple[int, int], ...], ...]:
+        """For each global device and tensor dimension: which piece it holds, and of how many.
+
+        Empty if every device holds the whole tensor.
+        """
+        if self.pieces == 1:
+            return ()
+        places = map(self.mesh.coordinates, range(self.mesh.size))
+        cuts = list(zip(self.specs, self.shard_counts, strict=True))
+        return tuple(tuple((at.get(spec, 0), count) for spec, count in cuts) for at in places)
+
     def local_shape(self, shape: Shape) -> Shape:
         """The shape of one device's shard. Raises `ValueError` if the shards would be uneven."""
-        if all(count == 1 for count in self.shard_counts):
+        if self.pieces == 1:
             return shape
         if len(shape) != len(self.specs):
             raise ValueError(f"layout '{self}' has rank {len(self.specs)}, not {len(shape)}")
@@ -136,6 +164,14 @@ def parse_mesh(text: str) -> Mesh:
         return _read_mesh(text)
     except ValueError as error:
         raise ValueError(f"invalid mesh '{text}': {error}") from None
+
+
+def parse_host_mesh(text: str) -> Mesh:
+    """Read a mesh that can be the host of a TPU mesh. Raises `ValueError` if it cannot."""
+    mesh = parse_mesh(text)
+    if mesh.device_type != "CPU":
+        raise ValueError(f"a host mesh must be of CPUs, and '{text}' is not")
+    return mesh
 
 
 @lru_cache(maxsize=256)
@@ -255,7 +291,11 @@ def _read_id(text: str) -> int:
 
 
 def _device_type(name: str) -> str:
+    return _read_device(name)["type"].upper()
+
+
+def _read_device(name: str) -> re.Match[str]:
     match = _DEVICE.fullmatch(name)
     if match is None:
         raise ValueError(f"'{name}' is not a device name with a job, a task, a type and an id")
-    return match[1].upper()
+    return match
