@@ -14,6 +14,7 @@ from eqsat.ir.diagnostics import EqsatError
 COMMANDS = {
     "opt": "run passes on a module, as tf-opt does",
     "check": "look for a difference in meaning between two modules",
+    "fuzz": "check passes and rules on random programs",
     "encode": "print a module as an egglog program",
     "decode": "read such a program back",
 }

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 from eqsat.fuzz.cluster_programs import Host, cluster_program
 from eqsat.fuzz.dtensor_programs import dtensor_program
-from eqsat.fuzz.token_programs import token_program
+from eqsat.fuzz.token_programs import token_graph, token_program
 from eqsat.ir.core import Module, Syntax
 from eqsat.syntax import parse, print_module
 
-__all__ = ["clusters", "dtensor_programs", "modules", "token_programs"]
+__all__ = ["clusters", "dtensor_programs", "modules", "token_graphs", "token_programs"]
 
 _CHOICES = st.binary(min_size=23, max_size=23)
 _STEPS = st.lists(_CHOICES)
@@ -55,6 +55,11 @@ def token_programs(*, syntax: Syntax = 2024, size: int = 2) -> st.SearchStrategy
     return _programs(partial(token_program, syntax=syntax), size)
 
 
+def token_graphs(*, size: int = 2) -> st.SearchStrategy[Module]:
+    """Sends and receives with tokens, whose `mhlo.after_all` ops often say more than they need."""
+    return _programs(token_graph, size)
+
+
 def dtensor_programs(*, expanded: bool = False, size: int = 2) -> st.SearchStrategy[Module]:
     """Two meshes that exchange tensors, as `-dtensor-spmd-expansion` takes them.
 
@@ -72,6 +77,7 @@ def modules() -> st.SearchStrategy[Module]:
         clusters(syntax=2020),
         token_programs(),
         token_programs(syntax=2020),
+        token_graphs(),
         dtensor_programs(),
         dtensor_programs(expanded=True),
     )

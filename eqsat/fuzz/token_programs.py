@@ -1,4 +1,4 @@
-"""Device programs with transfers, mhlo control flow and calls, before they have tokens."""
+"""Device programs with transfers, mhlo control flow and calls."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from eqsat.fuzz.builder import MAX_DEPTH, Builder, Dice, function, returned_type
 from eqsat.fuzz.statements import BOOLEAN, FLOAT, INTEGER, shape_of
 from eqsat.ir.attributes import as_string, quote
 from eqsat.ir.core import Block, Module, Operation, Syntax, Value
-from eqsat.ir.types import tuple_type
+from eqsat.ir.types import TOKEN, tuple_type
 
 _TYPES = (FLOAT, FLOAT, INTEGER, "tensor<2x4xf32>", "tensor<0xi64>", "tensor<4xbf16>")
 
@@ -17,6 +17,39 @@ def token_program(header: bytes, steps: Sequence[bytes], *, syntax: Syntax) -> M
     builder = _Tokens(steps, syntax == 2020)
     builder.run(len(steps))
     return builder.finish(builder.some(Dice(header)), {}, syntax)
+
+
+def token_graph(header: bytes, steps: Sequence[bytes]) -> Module:
+    builder = _Graph(steps)
+    builder.add("mhlo.create_token", (), [TOKEN])
+    builder.run(len(steps))
+    tokens = builder.visible(TOKEN.__eq__)[: Dice(header).below(3)]
+    return builder.finish([*builder.visible(FLOAT.__eq__)[:2], *tokens], {}, 2024)
+
+
+class _Graph(Builder):
+    """Transfers that have tokens already, joined in any way by `mhlo.after_all`."""
+
+    def step(self, dice: Dice) -> None:
+        kind = dice.pick(["send", "recv", "after_all", "after_all", "after_all", "create_token"])
+        count = {"after_all": dice.pick([2, 1, 3, 2, 0]), "create_token": 0}.get(kind, 1)
+        operands = [dice.pick(self.visible(TOKEN.__eq__)[:4]) for _ in range(count)]
+        if kind == "send":
+            operands.insert(0, self.need(dice, FLOAT))
+            self.add("mhlo.send", operands, [TOKEN], self._channel("dtoh", 2))
+        elif kind == "recv":
+            self.add("mhlo.recv", operands, [FLOAT, TOKEN], self._channel("htod", 3))
+        else:
+            self.add(f"mhlo.{kind}", operands, [TOKEN])
+
+    def _channel(self, direction: str, type: int) -> dict[str, str]:
+        handle = len(self.scopes[0].operations)
+        name = quote(f"key{handle}_{direction}_0")
+        return {
+            "channel_handle": f"#mhlo.channel_handle<handle = {handle}, type = {type}>",
+            "is_host_transfer": "true",
+            "mhlo.frontend_attributes": f"{{_xla_host_transfer_rendezvous = {name}}}",
+        }
 
 
 class _Tokens(Builder):

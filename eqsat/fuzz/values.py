@@ -12,6 +12,13 @@ from eqsat.ir.core import Value
 MATRIX = "tensor<8x16xf32>"
 
 _LARGEST = 20_000
+_FORMAT = {
+    "fill": '""',
+    "precision": "-1 : i64",
+    "scientific": "false",
+    "shortest": "false",
+    "width": "-1 : i64",
+}
 _MASKS = ("begin", "ellipsis", "end", "new_axis", "shrink_axis")
 
 
@@ -187,7 +194,7 @@ def strings(b: Statements, dice: Dice) -> None:
     made = b.visible(lambda type: types.element_type(type) == types.STRING)
     if not made or dice.chance(0.6):
         value = b.number(dice)
-        made = b.emit("tf.AsString", [value], [like(value, types.STRING)], host_only=True)
+        made = b.emit("tf.AsString", [value], [like(value, types.STRING)], _FORMAT, host_only=True)
     text = dice.pick(made[:3])
     if b.style.strings_cross and dice.chance(0.5):
         b.effects += 1

@@ -1,0 +1,191 @@
+"""`eqsat fuzz`: check passes, a user's rules or another command on random programs."""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import math
+import multiprocessing
+import os
+import re
+import shlex
+import signal
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+from eqsat.cli import options as shared
+from eqsat.files import read_module, write_text
+from eqsat.fuzz.campaign import every_target, rule_files, run_campaign
+from eqsat.fuzz.judge import OUTPUT, judge
+from eqsat.fuzz.shards import PROGRAM, Tally
+from eqsat.fuzz.target import Failure, Partition, Target
+from eqsat.ir.diagnostics import Location, error_at
+
+_STATUSES = ("passed", "refused", "undecided", "failed")
+_DEFAULT_EXAMPLES = 1000
+
+
+def build_parser() -> shared.Parser:
+    summary = (
+        "Check passes on random programs, and shrink what fails. With no pass, check them all."
+    )
+    parser = shared.Parser("fuzz", summary, with_passes=True)
+    add = parser.add_argument
+    add("--subject", metavar="COMMAND", help="test this tf-opt-like command instead of eqsat")
+    add("--examples", type=_count, metavar="N", help=f"programs (default {_DEFAULT_EXAMPLES:,})")
+    add("--time", type=_seconds, metavar="SECONDS", help="start no program after this long")
+    add("--seed", type=int, default=0, metavar="N", help="picks the programs (default 0)")
+    add("--out", default="fuzz-failures", metavar="DIR", help="for failures (default %(default)s)")
+    add("-j", "--jobs", type=_count, default=1, metavar="N", help="processes (default 1)")
+    add("--fail-fast", action="store_true", help="stop soon after the first failure")
+    add("--replay", metavar="FILE", help="check this one program")
+    add("--strict-order", action="store_true", help="keep the order of effects across the sides")
+    shared.add_syntax(parser)
+    add = parser.add_argument_group("the optimiser").add_argument
+    add("--partition", action="store_true", help="test `eqsat partition` instead of passes")
+    add("--placement", choices=("keep", "free"), help="as for `eqsat partition`")
+    add("--no-algebra", action="store_true", help="as for `eqsat partition`")
+    shared.add_rule_options(parser)
+    return parser
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not '{text}'")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"\d+\.?\d*|\.\d+", text) or not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a number of seconds above 0, not '{text}'")
+    return float(text)
+
+
+def main(arguments: list[str]) -> int:
+    parser = build_parser()
+    options = parser.parse_with_passes(arguments)
+    target = _target(parser, options)
+    if options.replay is not None:
+        return _replay(target, options.replay)
+    if os.path.exists(options.out) and not os.path.isdir(options.out):
+        parser.error(f"--out names a file that is not a folder: '{options.out}'")
+    targets = [target] if target.passes or target.partition else every_target(target)
+    tally = _run(targets, options)
+    if target.subject is None:
+        _print_firings(targets, tally)
+    _print_outcomes(tally)
+    for failure in tally.failures.values():
+        _write_failure(failure, options)
+    counts = ", ".join(f"{tally.count(status):,} {status}" for status in _STATUSES)
+    print(f"{tally.count():,} programs from seed {options.seed}: {counts}")
+    return 1 if tally.failures else 0 if tally.count("passed") else 3
+
+
+def _target(parser: shared.Parser, options: argparse.Namespace) -> Target:
+    settings = shared.settings_from(parser, options)
+    has_rules = not settings.rules.built_in_only or settings.rules.disabled
+    if options.partition and (options.passes or options.subject is not None):
+        parser.error("--partition goes with neither passes nor --subject")
+    if not options.partition and (options.placement or options.no_algebra):
+        parser.error("--placement and --no-algebra need --partition")
+    if options.subject is not None and (has_rules or not options.subject.strip()):
+        parser.error("--subject needs a command, and any rule options must be part of it")
+    if not (options.passes or options.partition) and (options.subject or options.replay):
+        parser.error("--subject and --replay need the passes to run")
+    partition = Partition(options.placement or "keep", not options.no_algebra)
+    return Target(
+        tuple(options.passes),
+        partition if options.partition else None,
+        options.subject,
+        options.syntax,
+        options.strict_order,
+        settings.rules,
+        settings.ops,
+    )
+
+
+def _replay(target: Target, path: str) -> int:
+    (outcome,) = judge(target, [read_module(path)])
+    if outcome.output:
+        print(f"// {OUTPUT}\n{outcome.output}")
+    if outcome.message:
+        print(outcome.message)
+    print(outcome.status + (f" ({outcome.kind})" if outcome.kind else ""))
+    return {"failed": 1, "passed": 0}.get(outcome.status, 3)
+
+
+def _run(targets: list[Target], options: argparse.Namespace) -> Tally:
+    examples = options.examples or (None if options.time else _DEFAULT_EXAMPLES)
+    with (
+        _executor(options.jobs) as executor,
+        tqdm(total=examples, unit=" programs", disable=None, leave=False) as bar,
+    ):
+
+        def progress(tally: Tally) -> None:
+            bar.set_postfix(failed=tally.count("failed"), refresh=False)
+            bar.update(tally.count() - bar.n)
+
+        return run_campaign(
+            targets,
+            examples=examples,
+            seconds=options.time,
+            seed=options.seed,
+            fail_fast=options.fail_fast,
+            executor=executor,
+            workers=options.jobs,
+            progress=progress,
+        )
+
+
+@contextmanager
+def _executor(jobs: int) -> Iterator[Executor | None]:
+    if jobs == 1:
+        yield None
+        return
+    # egglog has threads, so a fork is not safe. On Ctrl-C, workers end without a traceback.
+    context, quiet = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_DFL)
+    try:
+        with ProcessPoolExecutor(jobs, context, signal.signal, quiet) as executor:
+            yield executor
+    except BrokenExecutor:
+        raise error_at(Location("eqsat fuzz"), "a worker process died") from None
+
+
+def _print_firings(targets: list[Target], tally: Tally) -> None:
+    loaded = {file.path: file for t in targets for files in rule_files(t) for file in files}
+    firings = Counter(tally.firings)
+    print("rule firings")
+    for path, file in loaded.items():
+        for name in dict.fromkeys(rule.name for rule in file.rules if rule.name):
+            print(f"{firings.pop(name, 0):>12,}  {os.path.basename(path)}: {name}")
+    for name, count in firings.items():
+        print(f"{count:>12,}  {' '.join(name.split())}")
+
+
+def _print_outcomes(tally: Tally) -> None:
+    for target in dict.fromkeys(target for target, _, _ in tally.outcomes):
+        print(f"\n{target}")
+        rows = [(key[1:], count) for key, count in tally.outcomes.items() if key[0] == target]
+        for (status, kind), count in sorted(rows, key=lambda r: (_STATUSES.index(r[0][0]), r[0])):
+            print(f"{count:>12,}  {status}" + (f": {kind}" if kind else ""))
+    print()
+
+
+def _write_failure(failure: Failure, options: argparse.Namespace) -> None:
+    """The comments follow the program, so that its lines keep their numbers."""
+    target, program, outcome, _ = failure
+    digest = hashlib.sha256(f"{target.flags()}\n{program}".encode(errors="replace")).hexdigest()
+    stem = os.path.join(options.out, f"{re.split(r'[^a-z-]', outcome.kind)[0]}-{digest[:8]}")
+    extra = [] if options.ops is None else [f"--ops={options.ops}"]
+    replay = f"eqsat fuzz {target.flags()} {shlex.join([*extra, f'--replay={stem}.mlir'])}"
+    message = outcome.message.replace(PROGRAM, f"{stem}.mlir").replace(OUTPUT, f"{stem}.out")
+    comments = "".join(f"// {line}\n" for line in f"{message}\nReplay: {replay}".splitlines())
+    os.makedirs(options.out, exist_ok=True)
+    write_text(f"{stem}.mlir", f"{program}\n{comments}")
+    if outcome.output:
+        write_text(f"{stem}.out", outcome.output)
+    print(f"{stem}.mlir: failed ({outcome.kind})\n{message}\nreplay: {replay}\n")

@@ -1,0 +1,178 @@
+"""A campaign: shards, run in order through an executor, and then their failures shrunk."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
+from typing import TypeVar
+
+from eqsat.engine.database import warm_database
+from eqsat.engine.rulefiles import RuleFile, built_in_files, user_files
+from eqsat.fuzz import subject
+from eqsat.fuzz.contracts import PIPELINES, Programs
+from eqsat.fuzz.judge import contracts_of
+from eqsat.fuzz.shards import Shard, Tally, rule_texts, run_shard, shrink_failure
+from eqsat.fuzz.target import Failure, Target
+from eqsat.ir.core import Module, Operation
+from eqsat.ir.diagnostics import EqsatError, Location, error_at
+from eqsat.passes.job import PRELUDE
+from eqsat.passes.pipeline import PASSES, load_pass, pass_name, unknown_pass_message
+
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
+
+SHARD_SIZE = 100
+
+
+def run_campaign(
+    targets: Target | Sequence[Target],
+    *,
+    examples: int | None = 1000,
+    seconds: float | None = None,
+    seed: int = 0,
+    strategy: Callable[[], Programs] | None = None,
+    fail_fast: bool = False,
+    executor: Executor | None = None,
+    workers: int = 1,
+    progress: Callable[[Tally], object] | None = None,
+) -> Tally:
+    """Check `examples` programs, shared among the targets, and shrink one failure of each kind.
+
+    No program starts after `seconds`. Unless that ends the campaign, its result depends on `seed`
+    and not on the `executor`, which is kept busy with shards for `workers` processes. `strategy`
+    is a function that can be pickled and makes a strategy of modules. `progress` is given the tally
+    so far after each shard.
+    """
+    chosen = [_checked(each) for each in ([targets] if isinstance(targets, Target) else targets)]
+    deadline = None if seconds is None else time.monotonic() + seconds
+    shards = _until(deadline, plan(chosen, examples, seed, strategy))
+    total = Tally()
+    for tally in _in_order(run_shard, shards, executor, workers):
+        total.add(tally)
+        if progress is not None:
+            progress(total)
+        if fail_fast and total.failures:
+            break
+    jobs = [(failure, rule_texts(failure.target.rules)) for failure in total.failures.values()]
+    shrunk = list(_in_order(_shrink, jobs, executor, workers))
+    total.failures = dict(zip(total.failures, shrunk, strict=True))
+    return total
+
+
+def plan(
+    targets: Sequence[Target],
+    examples: int | None,
+    seed: int,
+    strategy: Callable[[], Programs] | None = None,
+) -> Iterator[Shard]:
+    """The shards of a campaign, which go to the targets by turns. Endless without `examples`."""
+    texts = [rule_texts(target.rules) for target in targets]
+    for turn in itertools.count():
+        whole_turn = SHARD_SIZE * len(targets)
+        left = whole_turn if examples is None else min(examples - turn * whole_turn, whole_turn)
+        if left <= 0:
+            return
+        for index, target in enumerate(targets):
+            if count := len(range(index, left, len(targets))):
+                digest = hashlib.sha256(f"{seed} {target} {turn}".encode()).digest()
+                yield Shard(target, int.from_bytes(digest[:8]), count, strategy, None, texts[index])
+
+
+def every_target(like: Target) -> list[Target]:
+    """Each pass alone, and the usual pipelines, with the options of `like`.
+
+    A user's rules may name the tables of a pass, so only the targets that can load them are taken.
+    """
+    targets = [like._replace(passes=passes) for passes in [*zip(PASSES), *PIPELINES]]
+    targets = [each for each in targets if {*each.passes} <= PASSES.keys()]
+    if like.syntax is not None:
+        targets = [t for t in targets if all(like.syntax in each.eras for each in contracts_of(t))]
+    usable, errors = [], []
+    for target in targets:
+        try:
+            usable.append(_checked(target))
+        except EqsatError as error:
+            errors.append(error)
+    if not usable:
+        raise errors[0]
+    return usable
+
+
+def rule_files(target: Target) -> list[list[RuleFile]]:
+    """The files that the target loads together, in each era."""
+    eras = [target.syntax] if target.syntax else contracts_of(target)[0].eras
+    passes = [load_pass(name) for name in target.passes]
+    found = []
+    for era in eras:
+        module = Module(Operation("builtin.module"), syntax=era)
+        names = dict.fromkeys([*PRELUDE, *(name for each in passes for name in each.files(module))])
+        found.append(built_in_files(names, target.rules) + user_files(target.rules))
+    return found
+
+
+def _checked(target: Target) -> Target:
+    """A broken rule file or command is one error, and not a failure of every program."""
+    here = Location("eqsat fuzz")
+    if bool(target.passes) == bool(target.partition):
+        raise error_at(here, "a target has either passes or the optimiser")
+    for spelling in target.passes:
+        if pass_name(spelling) is None:
+            raise error_at(here, unknown_pass_message(spelling))
+    target = target._replace(passes=tuple(filter(None, map(pass_name, target.passes))))
+    if target.subject is not None:
+        _probe(target.subject, target)
+    else:
+        for files in rule_files(target):
+            warm_database(files, target.rules.disabled)
+    return target
+
+
+def _probe(command: str, target: Target) -> None:
+    era = target.syntax or contracts_of(target)[0].eras[0]
+    empty = (
+        f"module {{\n  {'func' if era == 2020 else 'func.func'} @main() {{\n    return\n  }}\n}}\n"
+    )
+    (reply,) = subject.transform(command, target.passes, [empty])
+    if reply.status or not reply.output.strip():
+        said = reply.errors.strip().rpartition("\n")[2] or "it printed nothing"
+        raise error_at(Location("--subject"), f"'{command}' fails on an empty function: {said}")
+
+
+def _until(deadline: float | None, shards: Iterable[Shard]) -> Iterator[Shard]:
+    for shard in shards:
+        if deadline is None:
+            yield shard
+        elif (left := deadline - time.monotonic()) > 0:
+            yield shard._replace(seconds=left)
+        else:
+            return
+
+
+def _shrink(job: tuple[Failure, tuple[tuple[str, str], ...]]) -> Failure:
+    return shrink_failure(*job)
+
+
+def _in_order(
+    function: Callable[[_Job], _Result],
+    jobs: Iterable[_Job],
+    executor: Executor | None,
+    workers: int,
+) -> Iterator[_Result]:
+    """Like `executor.map`, but it takes jobs only as workers come free, so they can be endless."""
+    if executor is None:
+        yield from map(function, jobs)
+        return
+    waiting = (executor.submit(function, job) for job in jobs)
+    pending = deque(itertools.islice(waiting, workers))
+    try:
+        while pending:
+            result = pending.popleft().result()
+            pending.extend(itertools.islice(waiting, 1))
+            yield result
+    finally:
+        for future in pending:
+            future.cancel()

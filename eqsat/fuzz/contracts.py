@@ -1,0 +1,146 @@
+"""For each pass: the programs that suit it, when it may refuse one, and what it must leave."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from hypothesis import strategies as st
+
+from eqsat.fuzz import duties, strategies
+from eqsat.fuzz.survey import Survey, is_marked
+from eqsat.ir import types
+from eqsat.ir.core import Module, Syntax
+from eqsat.ir.diagnostics import EqsatError
+from eqsat.passes.job import Settings
+from eqsat.passes.pipeline import HOIST, WRAP, run_pipeline
+
+CLUSTER = "tf-tpu-outside-compilation-cluster"
+MARK = "tf-mark-ops-for-outside-compilation"
+EXPANSION = "tf-tpu-host-computation-expansion"
+HEAD_TAIL = "tf-extract-head-tail-outside-compilation"
+EXTRACT = "tf-extract-outside-compilation"
+OUTLINE = "eqsat-outline-device"
+TOKENS = "xla-legalize-tf-communication"
+SIMPLIFY = "eqsat-simplify-tokens"
+SPMD = "dtensor-spmd-expansion"
+LOWER = "dtensor-lower-send-recv"
+
+Programs = st.SearchStrategy[Module]
+Duty = Callable[[Survey, Survey], duties.Faults]
+
+
+def _never(survey: Survey) -> bool:
+    return False
+
+
+class Contract(NamedTuple):
+    programs: Callable[[Syntax], Programs]
+    illegal: Duty = duties.nothing
+    """What no version of the pass may leave."""
+    missed: Duty = duties.nothing
+    """What the built-in rules owe as well. Another command, or a user's rules, need not."""
+    may_refuse: Callable[[Survey], bool] = _never
+    """Whether a generated program, or what earlier passes made of it, gives cause to refuse."""
+    eras: tuple[Syntax, ...] = (2024,)
+    """Another command is given the first."""
+    idempotent: bool = True
+    strict_order: bool = True
+    same_side: bool = True
+
+
+def _has_strict_cluster(survey: Survey) -> bool:
+    return any(
+        survey.is_unsupported(op) and not survey.on_host(op)
+        for cluster in survey.clusters
+        if cluster.attributes.get("allow_soft_placement") != "true"
+        for op in survey.inside(cluster)
+    )
+
+
+def _cannot_be_split(survey: Survey) -> bool:
+    """A marker is below another or in a callee, or a string or resource would have to cross."""
+    if any(is_marked(op) and survey.is_below_marker(op) for op in survey.ops):
+        return True
+    for cluster in survey.clusters:
+        in_callees = survey.reached(cluster, by_any_symbol=True)[len(survey.inside(cluster)) :]
+        kinds = [types.element_kind(type) for _, _, type in survey.crossings(cluster)]
+        if any(map(is_marked, in_callees)) or types.STRING in kinds or types.RESOURCE in kinds:
+            return True
+    return False
+
+
+def _has_variant_transfer(survey: Survey) -> bool:
+    values = [v for op in survey.named(*duties.TRANSFERS) for v in (*op.operands, *op.results)]
+    return any(types.VARIANT in value.type for value in values)
+
+
+def _cannot_be_threaded(survey: Survey) -> bool:
+    return _has_variant_transfer(survey) or bool(duties.unthreadable(survey))
+
+
+def _marked(syntax: Syntax) -> Programs:
+    return strategies.clusters(syntax=syntax)
+
+
+def _extracted(syntax: Syntax) -> Programs:
+    def extract(module: Module) -> Programs:
+        try:
+            return st.just(run_pipeline(module, [EXTRACT], Settings(), syntax))
+        except EqsatError:
+            return st.nothing()
+
+    return _marked(syntax).flatmap(extract)
+
+
+CONTRACTS = {
+    WRAP: Contract(
+        lambda syntax: strategies.clusters(nested=True, syntax=syntax),
+        duties.wrapped,
+        duties.launched_on_host,
+        eras=(2022, 2024),
+    ),
+    HOIST: Contract(
+        lambda syntax: strategies.clusters(host="launches", nested=True, syntax=syntax),
+        duties.hoisted,
+        eras=(2022, 2024),
+    ),
+    CLUSTER: Contract(_marked, missed=duties.grouped, eras=(2020, 2024), idempotent=False),
+    MARK: Contract(
+        lambda syntax: strategies.clusters(host="automatic", nested=True, syntax=syntax),
+        duties.marked,
+        duties.marked_sparingly,
+        _has_strict_cluster,
+    ),
+    EXPANSION: Contract(_marked, missed=duties.expanded, same_side=False),
+    HEAD_TAIL: Contract(_marked, missed=duties.head_and_tail_taken),
+    EXTRACT: Contract(_marked, duties.unmarked, may_refuse=_cannot_be_split, strict_order=False),
+    OUTLINE: Contract(_extracted, duties.outlined),
+    TOKENS: Contract(
+        lambda syntax: strategies.token_programs(syntax=syntax),
+        duties.legalised,
+        may_refuse=_cannot_be_threaded,
+        eras=(2024, 2020),
+    ),
+    SIMPLIFY: Contract(lambda _: strategies.token_graphs(), missed=duties.simplified),
+    SPMD: Contract(lambda _: strategies.dtensor_programs(), idempotent=False),
+    LOWER: Contract(
+        lambda _: strategies.dtensor_programs(expanded=True), duties.pairs_lowered, idempotent=False
+    ),
+}
+
+PARTITION = Contract(
+    lambda syntax: strategies.clusters(host="automatic", algebra=True, syntax=syntax),
+    duties.unmarked,
+    strict_order=False,
+    same_side=False,
+)
+
+PIPELINES = (
+    (WRAP, HOIST),
+    (HOIST, WRAP),
+    (MARK, EXPANSION, HEAD_TAIL, EXTRACT),
+    (MARK, HEAD_TAIL, EXTRACT, OUTLINE, TOKENS, SIMPLIFY),
+    (SPMD, LOWER),
+)
+"""The sequences that a campaign over everything runs, besides each pass alone."""

@@ -1,0 +1,192 @@
+"""Running a target on programs, and deciding whether it did right by each."""
+
+from __future__ import annotations
+
+import os
+import re
+import traceback
+from collections.abc import Sequence
+from typing import NoReturn
+
+from eqsat.api import parse
+from eqsat.engine.saturation import Limits, Statistics
+from eqsat.fuzz import subject
+from eqsat.fuzz.contracts import CONTRACTS, EXTRACT, HEAD_TAIL, MARK, PARTITION, Contract, Duty
+from eqsat.fuzz.survey import Survey
+from eqsat.fuzz.target import Outcome, Target
+from eqsat.ir.core import Module
+from eqsat.ir.diagnostics import EqsatError
+from eqsat.passes.job import Runner, Settings
+from eqsat.passes.pipeline import deep_recursion, default_syntax, load_pass, run_pipeline
+from eqsat.semantics import check
+from eqsat.syntax import print_module
+
+OUTPUT = "<output>"
+"""Stands for the transformed program in messages."""
+
+_LIMITS = Limits(nodes=20_000)
+"""Programs are small, so a user's rules that never end are stopped early."""
+_OWN_FAULT = re.compile(r"eqsat\.(engine\.(decode|extract|scope)|ir\.(verifier|structure))")
+"""An error from these modules is about what the rules made, and not about the input."""
+
+
+class _Settled(Exception):
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
+def contracts_of(target: Target) -> list[Contract]:
+    return [PARTITION] if target.partition else [CONTRACTS[name] for name in target.passes]
+
+
+def in_era(target: Target, module: Module) -> Module:
+    """The module in the era in which the target treats it."""
+    return module.replace(syntax=target.syntax or default_syntax(module.syntax, target.passes))
+
+
+def judge(
+    target: Target,
+    programs: Sequence[Module],
+    *,
+    generated: bool = True,
+    statistics: Statistics | None = None,
+) -> list[Outcome]:
+    """An outcome for each program. A `generated` one may be refused only for a known cause."""
+    trials = [_Trial(target, in_era(target, each), generated, statistics) for each in programs]
+    if target.subject is None:
+        return [trial.outcome(None) for trial in trials]
+    texts = [print_module(trial.program) for trial in trials]
+    replies = subject.transform(target.subject, target.passes, texts)
+    return [trial.outcome(reply) for trial, reply in zip(trials, replies, strict=True)]
+
+
+def gist(message: str) -> str:
+    """A message's first line, without what differs from one program to the next."""
+    line = re.sub(r"^(.*?error: )?('[^']*' op )?", "", message.strip().partition("\n")[0])
+    return re.sub(r"'[^']*'|\"[^\"]*\"|[%@][\w#]+|tensor<\S*>|tf\.\w+|\d+", "_", line)[:100]
+
+
+class _Trial:
+    """One program under one target. A step that settles the outcome raises `_Settled`."""
+
+    def __init__(
+        self, target: Target, program: Module, generated: bool, statistics: Statistics | None
+    ) -> None:
+        self.target = target
+        self.program = program
+        self.statistics = statistics
+        self.contracts = contracts_of(target)
+        self.is_exact = not target.rules.files and target.subject is None
+        """Only built-in rules run, so more is known of the result than its meaning."""
+        self.must_accept = generated and not target.rules.files
+        self.output = ""
+
+    def outcome(self, reply: subject.Reply | None) -> Outcome:
+        try:
+            with deep_recursion():
+                if reply is not None:
+                    return self._judge_reply(reply)
+                return self._judge_partition() if self.target.partition else self._judge_passes()
+        except _Settled as settled:
+            return settled.outcome
+        except Exception as error:
+            kind = f"crash: {type(error).__name__}"
+            return Outcome("failed", kind, traceback.format_exc().rstrip(), self.output)
+
+    def _fail(self, kind: str, message: object) -> NoReturn:
+        raise _Settled(Outcome("failed", kind, str(message), self.output))
+
+    def _refuse(self, message: str, has_cause: bool) -> NoReturn:
+        if self.must_accept and not has_cause:
+            self._fail(f"refused: {gist(message)}", message)
+        raise _Settled(Outcome("refused", gist(message), message))
+
+    def _blame(self, error: EqsatError, has_cause: bool) -> NoReturn:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        if _OWN_FAULT.fullmatch(frame.f_globals["__name__"]):
+            self._fail(f"invalid: {gist(str(error))}", error)
+        self._refuse(str(error), has_cause)
+
+    def _survey(self, module: Module) -> Survey:
+        return Survey(module, self.target.ops)
+
+    def _hold(self, duty: Duty, before: Module, after: Module) -> None:
+        for op, fault in duty(self._survey(before), self._survey(after)):
+            self.output = self.output or print_module(after)
+            self._fail(f"illegal: {fault}", after.diagnose(op, f"'{op.name}' op {fault}"))
+
+    def _reread(self, text: str) -> Module:
+        self.output = text
+        try:
+            return parse(text, OUTPUT).replace(syntax=self.program.syntax)
+        except EqsatError as error:
+            self._fail(f"invalid: {gist(str(error))}", error)
+
+    def _compare(self, result: Module) -> Outcome:
+        target = self.target
+        strict = target.strict_order or all(each.strict_order for each in self.contracts)
+        same_side = not target.rules.files and all(each.same_side for each in self.contracts)
+        found = check(
+            self.program, result, strict_order=strict, same_side=same_side, ops=target.ops
+        )
+        if found.findings:
+            self._fail(found.findings[0].kind.value, "\n".join(map(str, found.findings[:3])))
+        if found.undecided:
+            reason = re.sub(r"^\S*:\d+:\d+: ", "", found.undecided[0])
+            return Outcome("undecided", gist(reason), found.undecided[0], self.output)
+        return Outcome("passed")
+
+    def _settings(self, statistics: Statistics | None = None) -> Settings:
+        return Settings(self.target.rules, self.target.ops, _LIMITS, statistics)
+
+    def _judge_reply(self, reply: subject.Reply) -> Outcome:
+        if reply.status < 0:
+            self._fail("crash", f"the command died of signal {-reply.status}\n{reply.errors}")
+        if reply.status or not reply.output.strip():
+            # What earlier passes made of the program cannot be seen, so any cause must do.
+            has_cause = any(each.may_refuse(self._survey(self.program)) for each in self.contracts)
+            self._refuse(reply.errors.strip() or "the command printed nothing", has_cause)
+        result = self._reread(reply.output)
+        self._hold(self.contracts[-1].illegal, self.program, result)
+        return self._compare(result)
+
+    def _judge_passes(self) -> Outcome:
+        module, settings = self.program, self._settings(self.statistics)
+        passes = [load_pass(name) for name in self.target.passes]
+        runner = Runner(passes, module, settings)
+        for each, contract in zip(passes, self.contracts, strict=True):
+            before = module
+            try:
+                module = runner.run(each, before)
+                if errors := [found for found in settings.diagnostics if found.severity == "error"]:
+                    raise EqsatError(errors)
+            except EqsatError as error:
+                self._blame(error, contract.may_refuse(self._survey(before)))
+            self._hold(contract.illegal, before, module)
+            if self.is_exact:
+                self._hold(contract.missed, before, module)
+        result = self._reread(print_module(module))
+        outcome = self._compare(result)
+        if self.is_exact:
+            self._repeat(result)
+        return outcome
+
+    def _repeat(self, result: Module) -> None:
+        """A user's rule file, even an empty one, puts every op in the database."""
+        passes, everything = self.target.passes, self._settings()
+        everything.rules = everything.rules._replace(files=(os.devnull,))
+        if self._text(self.program, passes, everything) != self.output:
+            self._fail("unstable", "a second run, with every op in the database, differs")
+        if self.contracts[-1].idempotent:
+            again = self._text(result, passes[-1:], self._settings())
+            if again != print_module(result):
+                self._fail("not idempotent", f"-{passes[-1]} turns its own output into:\n{again}")
+
+    def _text(self, module: Module, passes: Sequence[str], settings: Settings) -> str:
+        try:
+            return print_module(run_pipeline(module, passes, settings, module.syntax))
+        except EqsatError as error:
+            return str(error)
+
+    def _judge_partition(self) -> Outcome:
+        raise NotImplementedError(MARK, HEAD_TAIL, EXTRACT)

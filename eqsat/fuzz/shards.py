@@ -1,0 +1,188 @@
+"""The units of a campaign's work. Each can be pickled and run anywhere, with the same result."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+from unittest import mock
+
+import hypothesis
+from hypothesis import strategies as st
+
+from eqsat.api import parse
+from eqsat.engine.rulefiles import RuleOptions, all_files, user_files
+from eqsat.engine.saturation import Statistics
+from eqsat.fuzz.contracts import Programs
+from eqsat.fuzz.judge import contracts_of, in_era, judge
+from eqsat.fuzz.shrink import shrink
+from eqsat.fuzz.target import Failure, Target
+from eqsat.ir.core import Module
+from eqsat.ir.diagnostics import EqsatError
+from eqsat.syntax import print_module
+
+PROGRAM = "<program>"
+"""Stands for the failing program in messages."""
+
+_SHRINK_BATCH = 24
+
+RuleTexts = tuple[tuple[str, str], ...]
+"""The path and text of each rule file that is not built in, for a machine that lacks them."""
+
+
+class Shard(NamedTuple):
+    target: Target
+    seed: int
+    examples: int
+    strategy: Callable[[], Programs] | None = None
+    """Makes the caller's own strategy."""
+    seconds: float | None = None
+    rule_texts: RuleTexts = ()
+
+
+class Tally:
+    """What some programs came to. Tallies add up."""
+
+    def __init__(self) -> None:
+        self.outcomes: Counter[tuple[str, str, str]] = Counter()
+        """How many programs had each target, status and kind."""
+        self.firings: Counter[str] = Counter()
+        """How often each rule matched."""
+        self.failures: dict[tuple[str, str], Failure] = {}
+        """The shortest program for each target and kind of failure."""
+
+    def count(self, status: str | None = None) -> int:
+        return sum(n for (_, found, _), n in self.outcomes.items() if status in (None, found))
+
+    def add(self, other: Tally) -> None:
+        self.outcomes += other.outcomes
+        self.firings += other.firings
+        for failure in other.failures.values():
+            self.keep(failure)
+
+    def keep(self, failure: Failure) -> None:
+        key = str(failure.target), failure.outcome.kind
+        if len(failure.program) < len(self.failures.setdefault(key, failure).program):
+            self.failures[key] = failure
+
+
+def programs_for(target: Target) -> Programs:
+    """The strategy that suits the target's first pass."""
+    contracts = contracts_of(target)
+    eras = [era for era in contracts[0].eras if all(era in each.eras for each in contracts)]
+    chosen = [target.syntax] if target.syntax else eras[:1] if target.subject else eras
+    return st.one_of([contracts[0].programs(era) for era in chosen])
+
+
+def draw(strategy: Programs, seed: int, count: int) -> list[Module]:
+    """The programs that Hypothesis draws from a seed: `count`, unless the strategy runs out."""
+    drawn: list[Module] = []
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        hypothesis.settings.get_profile("default"),
+        max_examples=count,
+        phases=[hypothesis.Phase.generate],
+        database=None,
+        deadline=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(strategy)
+    def collect(module: Module) -> None:
+        drawn.append(module)
+
+    with _without_local_constants():
+        collect()
+    return drawn[:count]
+
+
+@contextmanager
+def _without_local_constants() -> Iterator[None]:
+    """Hypothesis draws on constants in the modules that happen to be loaded, which differ from one
+    process to the next, and caches them in the current folder. It has no setting against that."""
+    providers = getattr(hypothesis.internal.conjecture, "providers", None)
+    with mock.patch.object(
+        providers or mock.Mock(), "is_local_module_file", lambda _: False, create=True
+    ):
+        yield
+
+
+def run_shard(shard: Shard) -> Tally:
+    deadline = None if shard.seconds is None else time.monotonic() + shard.seconds
+    strategy = shard.strategy() if shard.strategy else programs_for(shard.target)
+    programs = [
+        _numbered(shard.target, each) for each in draw(strategy, shard.seed, shard.examples)
+    ]
+    tally, statistics, generated = Tally(), Statistics(), shard.strategy is None
+    with _local(shard.target, shard.rule_texts) as target:
+        for batch in [programs] if target.subject else [[each] for each in programs]:
+            outcomes = judge(target, batch, generated=generated, statistics=statistics)
+            for program, outcome in zip(batch, outcomes, strict=True):
+                tally.outcomes[str(target), outcome.status, outcome.kind] += 1
+                if outcome.status == "failed":
+                    exact = shard.target._replace(syntax=program.syntax)
+                    tally.keep(Failure(exact, program.source.text, outcome, generated))
+            if deadline is not None and time.monotonic() > deadline:
+                break
+    tally.firings = +statistics.matches
+    return tally
+
+
+def shrink_failure(failure: Failure, rule_texts: RuleTexts = ()) -> Failure:
+    """A program that fails in the same way, from which no edit can take more."""
+    with _local(failure.target, rule_texts) as target:
+        smallest = [failure]
+
+        def still_fails(programs: Sequence[Module]) -> list[bool]:
+            outcomes = judge(target, programs, generated=failure.is_generated)
+            same = [each[:2] == failure.outcome[:2] for each in outcomes]
+            smallest.extend(
+                failure._replace(program=program.source.text, outcome=outcome)
+                for program, outcome, fails in zip(programs, outcomes, same, strict=True)
+                if fails
+            )
+            return same
+
+        try:
+            module = in_era(target, parse(failure.program, PROGRAM))
+        except EqsatError:
+            return failure
+        text = shrink(module, still_fails, _SHRINK_BATCH if target.subject else 1).source.text
+    return next(each for each in smallest if each.program == text)
+
+
+def rule_texts(rules: RuleOptions) -> RuleTexts:
+    files = user_files(rules) if rules.directory is None else all_files(rules)
+    return tuple((file.path, file.text) for file in files)
+
+
+def _numbered(target: Target, module: Module) -> Module:
+    """The module as it will be written out, so that messages name the right lines."""
+    module = in_era(target, module)
+    return parse(print_module(module), PROGRAM).replace(syntax=module.syntax)
+
+
+@contextmanager
+def _local(target: Target, texts: RuleTexts) -> Iterator[Target]:
+    """The target, with copies of its rule files if this machine does not have the same ones."""
+    try:
+        is_same = not texts or rule_texts(target.rules) == texts
+    except EqsatError:
+        is_same = False
+    if is_same:
+        yield target
+        return
+    with tempfile.TemporaryDirectory(prefix="eqsat-rules-") as folder:
+        copies = {}
+        for index, (path, text) in enumerate(texts):
+            name = f"{index}.user" if path in target.rules.files else os.path.basename(path)
+            copies[path] = os.path.join(folder, name)
+            with open(copies[path], "w", encoding="utf-8", errors="surrogateescape") as file:
+                file.write(text)
+        files = tuple(copies[path] for path in target.rules.files)
+        directory = None if target.rules.directory is None else folder
+        yield target._replace(rules=target.rules._replace(files=files, directory=directory))
