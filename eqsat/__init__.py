@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from eqsat.api import parse_file as parse_file
     from eqsat.api import print_module as print_module
     from eqsat.api import run_passes as run_passes
-    from eqsat.engine.stored import decode as decode
     from eqsat.engine.stored import encode as encode
+    from eqsat.engine.stored_reader import decode as decode
     from eqsat.ir.core import Module as Module
     from eqsat.ir.diagnostics import Diagnostic as Diagnostic
     from eqsat.ir.diagnostics import EqsatError as EqsatError
@@ -26,7 +26,7 @@ _HOMES = {
     "EqsatError": "ir.diagnostics",
     "Module": "ir.core",
     "check": "semantics",
-    "decode": "engine.stored",
+    "decode": "engine.stored_reader",
     "encode": "engine.stored",
     "load_ops": "tf.declarations",
     "parse": "api",

@@ -122,7 +122,7 @@ def _parse(path: str, contents: bytes) -> RuleFile:
     source = Source(path, decode_text(contents, path))
     forms = []
     words: set[str] = set()
-    for tokens, outer, start, end in _top_level(source):
+    for tokens, outer, start, end in top_level(source):
         head, name = [*outer, "", ""][:2]
         if _COMMANDS.fullmatch(head):
             raise error_at(
@@ -137,7 +137,7 @@ def _parse(path: str, contents: bytes) -> RuleFile:
     return RuleFile(path, source.text, tuple(forms), frozenset(words))
 
 
-def _top_level(source: Source) -> Iterator[tuple[list[str], list[str], int, int]]:
+def top_level(source: Source) -> Iterator[tuple[list[str], list[str], int, int]]:
     """For each form: its atoms at any depth, its own atoms, and its span."""
     depth = start = 0
     tokens: list[str] = []
