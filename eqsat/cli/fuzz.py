@@ -21,7 +21,8 @@ from eqsat.cli import options as shared
 from eqsat.files import read_module, write_text
 from eqsat.fuzz.campaign import every_target, rule_files, run_campaign
 from eqsat.fuzz.judge import OUTPUT, judge
-from eqsat.fuzz.shards import PROGRAM, Tally
+from eqsat.fuzz.shards import Tally
+from eqsat.fuzz.strategies import PROGRAM
 from eqsat.fuzz.target import Failure, Partition, Target
 from eqsat.ir.diagnostics import Location, error_at
 

@@ -24,6 +24,9 @@ from eqsat.syntax import print_module
 OUTPUT = "<output>"
 """Stands for the transformed program in messages."""
 
+REPEATS = _UNSTABLE, _NOT_IDEMPOTENT = "unstable", "not idempotent"
+"""The kinds of failure that only `repeat` finds."""
+
 _LIMITS = Limits(nodes=20_000)
 """Programs are small, so a user's rules that never end are stopped early."""
 _OWN_FAULT = re.compile(r"eqsat\.(engine\.(decode|extract|scope)|ir\.(verifier|structure))")
@@ -47,12 +50,17 @@ def in_era(target: Target, module: Module) -> Module:
 def judge(
     target: Target,
     programs: Sequence[Module],
-    *,
     generated: bool = True,
+    repeat: bool = True,
     statistics: Statistics | None = None,
 ) -> list[Outcome]:
-    """An outcome for each program. A `generated` one may be refused only for a known cause."""
-    trials = [_Trial(target, in_era(target, each), generated, statistics) for each in programs]
+    """An outcome for each program. A `generated` one may be refused only for a known cause.
+
+    With `repeat`, the passes also run a second time, and on their own output.
+    """
+    trials = [
+        _Trial(target, in_era(target, each), generated, repeat, statistics) for each in programs
+    ]
     if target.subject is None:
         return [trial.outcome(None) for trial in trials]
     texts = [print_module(trial.program) for trial in trials]
@@ -70,7 +78,12 @@ class _Trial:
     """One program under one target. A step that settles the outcome raises `_Settled`."""
 
     def __init__(
-        self, target: Target, program: Module, generated: bool, statistics: Statistics | None
+        self,
+        target: Target,
+        program: Module,
+        generated: bool,
+        repeat: bool,
+        statistics: Statistics | None,
     ) -> None:
         self.target = target
         self.program = program
@@ -79,6 +92,7 @@ class _Trial:
         self.is_exact = not target.rules.files and target.subject is None
         """Only built-in rules run, so more is known of the result than its meaning."""
         self.must_accept = generated and not target.rules.files
+        self.repeats = repeat and self.is_exact
         self.output = ""
 
     def outcome(self, reply: subject.Reply | None) -> Outcome:
@@ -167,7 +181,7 @@ class _Trial:
                 self._hold(contract.missed, before, module)
         result = self._reread(print_module(module))
         outcome = self._compare(result)
-        if self.is_exact:
+        if self.repeats:
             self._repeat(result)
         return outcome
 
@@ -176,11 +190,11 @@ class _Trial:
         passes, everything = self.target.passes, self._settings()
         everything.rules = everything.rules._replace(files=(os.devnull,))
         if self._text(self.program, passes, everything) != self.output:
-            self._fail("unstable", "a second run, with every op in the database, differs")
+            self._fail(_UNSTABLE, "a second run, with every op in the database, differs")
         if self.contracts[-1].idempotent:
             again = self._text(result, passes[-1:], self._settings())
             if again != print_module(result):
-                self._fail("not idempotent", f"-{passes[-1]} turns its own output into:\n{again}")
+                self._fail(_NOT_IDEMPOTENT, f"-{passes[-1]} turns its own output into:\n{again}")
 
     def _text(self, module: Module, passes: Sequence[str], settings: Settings) -> str:
         try:

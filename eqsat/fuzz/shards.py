@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import random
 import tempfile
 import time
 from collections import Counter
@@ -18,17 +19,18 @@ from eqsat.api import parse
 from eqsat.engine.rulefiles import RuleOptions, all_files, user_files
 from eqsat.engine.saturation import Statistics
 from eqsat.fuzz.contracts import Programs
-from eqsat.fuzz.judge import contracts_of, in_era, judge
+from eqsat.fuzz.judge import REPEATS, contracts_of, in_era, judge
 from eqsat.fuzz.shrink import shrink
+from eqsat.fuzz.strategies import PROGRAM, Drawn
 from eqsat.fuzz.target import Failure, Target
 from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import EqsatError
 from eqsat.syntax import print_module
 
-PROGRAM = "<program>"
-"""Stands for the failing program in messages."""
-
 _SHRINK_BATCH = 24
+_MOST_BARREN_RUNS = 5
+_REPEAT_EVERY = 5
+"""One program in so many is also transformed again, which triples its cost."""
 
 RuleTexts = tuple[tuple[str, str], ...]
 """The path and text of each rule file that is not built in, for a machine that lacks them."""
@@ -79,13 +81,16 @@ def programs_for(target: Target) -> Programs:
 
 
 def draw(strategy: Programs, seed: int, count: int) -> list[Module]:
-    """The programs that Hypothesis draws from a seed: `count`, unless the strategy runs out."""
-    drawn: list[Module] = []
+    """Different programs from a seed: `count` of them, unless the strategy runs out.
 
-    @hypothesis.seed(seed)
+    After its tenth example, Hypothesis spends four in five on near copies of earlier ones. Many
+    short runs give more variety.
+    """
+    drawn: dict[str, Module] = {}
+
     @hypothesis.settings(
         hypothesis.settings.get_profile("default"),
-        max_examples=count,
+        max_examples=9,
         phases=[hypothesis.Phase.generate],
         database=None,
         deadline=None,
@@ -93,11 +98,20 @@ def draw(strategy: Programs, seed: int, count: int) -> list[Module]:
     )
     @hypothesis.given(strategy)
     def collect(module: Module) -> None:
-        drawn.append(module)
+        if len(drawn) >= count:
+            return
+        # Messages must name the lines of the program as it will be written out.
+        if not isinstance(module, Drawn):
+            module = parse(print_module(module), PROGRAM).replace(syntax=module.syntax)
+        drawn.setdefault(module.source.text, module)
 
+    seeds, barren_runs = random.Random(seed), 0
     with _without_local_constants():
-        collect()
-    return drawn[:count]
+        while len(drawn) < count and barren_runs < _MOST_BARREN_RUNS:
+            known = len(drawn)
+            hypothesis.seed(seeds.getrandbits(64))(collect)()
+            barren_runs = barren_runs + 1 if len(drawn) == known else 0
+    return list(drawn.values())
 
 
 @contextmanager
@@ -114,17 +128,16 @@ def _without_local_constants() -> Iterator[None]:
 def run_shard(shard: Shard) -> Tally:
     deadline = None if shard.seconds is None else time.monotonic() + shard.seconds
     strategy = shard.strategy() if shard.strategy else programs_for(shard.target)
-    programs = [
-        _numbered(shard.target, each) for each in draw(strategy, shard.seed, shard.examples)
-    ]
+    programs = draw(strategy, shard.seed, shard.examples)
     tally, statistics, generated = Tally(), Statistics(), shard.strategy is None
     with _local(shard.target, shard.rule_texts) as target:
-        for batch in [programs] if target.subject else [[each] for each in programs]:
-            outcomes = judge(target, batch, generated=generated, statistics=statistics)
+        for index, batch in enumerate([programs] if target.subject else [[p] for p in programs]):
+            repeat = index % _REPEAT_EVERY == 1
+            outcomes = judge(target, batch, generated, repeat, statistics)
             for program, outcome in zip(batch, outcomes, strict=True):
                 tally.outcomes[str(target), outcome.status, outcome.kind] += 1
                 if outcome.status == "failed":
-                    exact = shard.target._replace(syntax=program.syntax)
+                    exact = shard.target._replace(syntax=in_era(target, program).syntax)
                     tally.keep(Failure(exact, program.source.text, outcome, generated))
             if deadline is not None and time.monotonic() > deadline:
                 break
@@ -138,7 +151,9 @@ def shrink_failure(failure: Failure, rule_texts: RuleTexts = ()) -> Failure:
         smallest = [failure]
 
         def still_fails(programs: Sequence[Module]) -> list[bool]:
-            outcomes = judge(target, programs, generated=failure.is_generated)
+            outcomes = judge(
+                target, programs, failure.is_generated, failure.outcome.kind in REPEATS
+            )
             same = [each[:2] == failure.outcome[:2] for each in outcomes]
             smallest.extend(
                 failure._replace(program=program.source.text, outcome=outcome)
@@ -158,12 +173,6 @@ def shrink_failure(failure: Failure, rule_texts: RuleTexts = ()) -> Failure:
 def rule_texts(rules: RuleOptions) -> RuleTexts:
     files = user_files(rules) if rules.directory is None else all_files(rules)
     return tuple((file.path, file.text) for file in files)
-
-
-def _numbered(target: Target, module: Module) -> Module:
-    """The module as it will be written out, so that messages name the right lines."""
-    module = in_era(target, module)
-    return parse(print_module(module), PROGRAM).replace(syntax=module.syntax)
 
 
 @contextmanager

@@ -19,12 +19,15 @@ from eqsat.syntax import parse, print_module
 
 __all__ = ["clusters", "dtensor_programs", "modules", "token_graphs", "token_programs"]
 
+PROGRAM = "<program>"
+"""The name of a drawn module's source, in messages."""
+
 _CHOICES = st.binary(min_size=23, max_size=23)
 _STEPS = st.lists(_CHOICES)
 
 
-class _Shown(Module):
-    """Hypothesis reports a failing example by its `repr`."""
+class Drawn(Module):
+    """A module that is just what its source text says. Hypothesis reports it by its `repr`."""
 
     __slots__ = ()
 
@@ -89,8 +92,8 @@ def _programs(
     def module(drawn: tuple[bytes, tuple[list[bytes], ...]]) -> Module:
         header, lists = drawn
         built = build(header, [step for steps in lists for step in steps])
-        read = parse(print_module(built), "<generated>")
-        return _Shown(read.op, read.source, built.syntax)
+        read = parse(print_module(built), PROGRAM)
+        return Drawn(read.op, read.source, built.syntax)
 
     # Hypothesis gives a list five items on average, so a longer program is several lists.
     return st.tuples(_CHOICES, st.tuples(*[_STEPS] * size)).map(module)
