@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from eqsat.api import parse_file as parse_file
     from eqsat.api import print_module as print_module
     from eqsat.api import run_passes as run_passes
+    from eqsat.batch.api import run_batch as run_batch
     from eqsat.engine.stored import encode as encode
     from eqsat.engine.stored_reader import decode as decode
     from eqsat.ir.core import Module as Module
@@ -32,6 +33,7 @@ _HOMES = {
     "parse": "api",
     "parse_file": "api",
     "print_module": "api",
+    "run_batch": "batch.api",
     "run_passes": "api",
 }
 

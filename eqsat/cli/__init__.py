@@ -15,6 +15,7 @@ COMMANDS = {
     "opt": "run passes on a module, as tf-opt does",
     "check": "look for a difference in meaning between two modules",
     "fuzz": "check passes and rules on random programs",
+    "batch": "transform many files, here or on a Dask cluster",
     "encode": "print a module as an egglog program",
     "decode": "read such a program back",
 }

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import argparse
 import hashlib
-import math
-import multiprocessing
 import os
 import re
 import shlex
-import signal
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 
 from tqdm import tqdm
 
+from eqsat.batch.workers import Workers, open_workers
 from eqsat.cli import options as shared
 from eqsat.files import read_module, write_text
 from eqsat.fuzz.campaign import every_target, rule_files, run_campaign
@@ -37,11 +35,16 @@ def build_parser() -> shared.Parser:
     parser = shared.Parser("fuzz", summary, with_passes=True)
     add = parser.add_argument
     add("--subject", metavar="COMMAND", help="test this tf-opt-like command instead of eqsat")
-    add("--examples", type=_count, metavar="N", help=f"programs (default {_DEFAULT_EXAMPLES:,})")
-    add("--time", type=_seconds, metavar="SECONDS", help="start no program after this long")
+    add(
+        "--examples",
+        type=shared.count,
+        metavar="N",
+        help=f"programs (default {_DEFAULT_EXAMPLES:,})",
+    )
+    add("--time", type=shared.seconds, metavar="SECONDS", help="start no program after this long")
     add("--seed", type=int, default=0, metavar="N", help="picks the programs (default 0)")
     add("--out", default="fuzz-failures", metavar="DIR", help="for failures (default %(default)s)")
-    add("-j", "--jobs", type=_count, default=1, metavar="N", help="processes (default 1)")
+    shared.add_workers(parser, "1")
     add("--fail-fast", action="store_true", help="stop soon after the first failure")
     add("--replay", metavar="FILE", help="check this one program")
     add("--strict-order", action="store_true", help="keep the order of effects across the sides")
@@ -52,18 +55,6 @@ def build_parser() -> shared.Parser:
     add("--no-algebra", action="store_true", help="as for `eqsat partition`")
     shared.add_rule_options(parser)
     return parser
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not '{text}'")
-    return int(text)
-
-
-def _seconds(text: str) -> float:
-    if not re.fullmatch(r"\d+\.?\d*|\.\d+", text) or not 0 < float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"expected a number of seconds above 0, not '{text}'")
-    return float(text)
 
 
 def main(arguments: list[str]) -> int:
@@ -122,7 +113,7 @@ def _replay(target: Target, path: str) -> int:
 def _run(targets: list[Target], options: argparse.Namespace) -> Tally:
     examples = options.examples or (None if options.time else _DEFAULT_EXAMPLES)
     with (
-        _executor(options.jobs) as executor,
+        _executor(options) as executor,
         tqdm(total=examples, unit=" programs", disable=None, leave=False) as bar,
     ):
 
@@ -137,23 +128,21 @@ def _run(targets: list[Target], options: argparse.Namespace) -> Tally:
             seed=options.seed,
             fail_fast=options.fail_fast,
             executor=executor,
-            workers=options.jobs,
+            workers=executor.size if executor else 1,
             progress=progress,
         )
 
 
 @contextmanager
-def _executor(jobs: int) -> Iterator[Executor | None]:
-    if jobs == 1:
+def _executor(options: argparse.Namespace) -> Iterator[Workers | None]:
+    if options.jobs in (None, 1) and options.scheduler is None:
         yield None
         return
-    # egglog has threads, so a fork is not safe. On Ctrl-C, workers end without a traceback.
-    context, quiet = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_DFL)
     try:
-        with ProcessPoolExecutor(jobs, context, signal.signal, quiet) as executor:
-            yield executor
-    except BrokenExecutor:
-        raise error_at(Location("eqsat fuzz"), "a worker process died") from None
+        with open_workers(options.jobs, options.scheduler) as workers:
+            yield workers
+    except BrokenExecutor as error:
+        raise error_at(Location("eqsat fuzz"), str(error)) from None
 
 
 def _print_firings(targets: list[Target], tally: Tally) -> None:

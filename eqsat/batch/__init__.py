@@ -1,0 +1,1 @@
+"""Transforming many files, on local processes or a Dask cluster. docs/batch.md is the guide."""

@@ -1,0 +1,179 @@
+"""A warm child process that runs one call at a time, so that a crash or a hang costs one call.
+
+The standard pool cannot do this: it gives up every pending call when one process dies, it cannot
+stop a call, and Dask's workers, being daemons, may not start it.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager, suppress
+from typing import IO, Any
+
+# Ctrl-C reaches the whole process group, and it is the parent that answers it.
+_START = (
+    "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[1:];"
+    "from eqsat.batch.process import serve; serve()"
+)
+_PR_SET_PDEATHSIG = 1
+_HEADER_BYTES = 8
+
+
+class WorkerLost(BrokenExecutor):
+    """The process that ran a call died. Other calls are not affected."""
+
+
+class TimedOut(WorkerLost):
+    """A call took too long, and its process was killed."""
+
+
+class Process:
+    """Belongs to one thread. It starts with the first call, and again after it has died."""
+
+    def __init__(self) -> None:
+        self._child: subprocess.Popen[bytes] | None = None
+        self._abandoned = False
+
+    def call(self, request: bytes, seconds: float | None) -> bytes:
+        """Run a pickled function. `unpack` reads the reply."""
+        was_warm = self._child is not None
+        try:
+            replies = self._hand_over(request)
+        except (EOFError, OSError):
+            lost = self._bury()
+            if was_warm and not self._abandoned:
+                # It died while idle, so the call is not to blame.
+                return self.call(request, seconds)
+            raise lost from None
+        with self._deadline(seconds):
+            try:
+                return _receive(replies)
+            except (EOFError, OSError):
+                raise self._bury() from None
+
+    def abandon(self) -> None:
+        """End the call in progress, from any thread."""
+        self._abandoned = True
+        self._kill()
+
+    def close(self) -> None:
+        if self._child is not None:
+            self._bury()
+
+    def _hand_over(self, request: bytes) -> IO[bytes]:
+        """Wait until the child has taken the call up, so that start-up is not timed."""
+        if self._child is None:
+            command = [sys.executable, "-c", _START, *map(str, sys.path)]
+            self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        if self._abandoned:
+            raise EOFError
+        assert self._child.stdin and self._child.stdout
+        _send(self._child.stdin, request)
+        _receive(self._child.stdout)
+        return self._child.stdout
+
+    @contextmanager
+    def _deadline(self, seconds: float | None) -> Iterator[None]:
+        if seconds is None:
+            yield
+            return
+        expired = threading.Event()
+
+        def expire() -> None:
+            expired.set()
+            self._kill()
+
+        timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), expire)
+        timer.start()
+        try:
+            yield
+        except WorkerLost:
+            if expired.is_set():
+                raise TimedOut(f"timed out after {seconds:g} s") from None
+            raise
+        finally:
+            timer.cancel()
+            timer.join()
+
+    def _kill(self) -> None:
+        if child := self._child:
+            child.kill()
+
+    def _bury(self) -> WorkerLost:
+        child, self._child = self._child, None
+        if child is None:
+            return WorkerLost("the worker process could not be started")
+        with suppress(OSError), child:
+            child.kill()
+        status = child.wait()
+        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        return WorkerLost(f"the worker process died ({cause})")
+
+
+def unpack(reply: bytes) -> Any:
+    """What the call returned. What it raised is raised again."""
+    returned, value = pickle.loads(reply)
+    if not returned:
+        raise value
+    return value
+
+
+def serve() -> None:
+    """The child's loop. Standard input and output carry the calls; stray prints go to stderr."""
+    _end_with_parent()
+    # The IR has no cycles, so collecting often only costs time.
+    gc.set_threshold(200_000, 50, 100)
+    requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            _send(replies, _answer(_receive(requests), replies))
+    os._exit(0)
+
+
+def _answer(request: bytes, replies: IO[bytes]) -> bytes:
+    try:
+        try:
+            function = pickle.loads(request)
+        finally:
+            _send(replies, b"")
+        return pickle.dumps((True, function()))
+    except Exception as error:
+        import traceback
+
+        error.add_note(f"In the worker:\n{traceback.format_exc()}")
+        try:
+            reply = pickle.dumps((False, error))
+            pickle.loads(reply)
+        except Exception:
+            return pickle.dumps((False, RuntimeError(f"{type(error).__name__}: {error}")))
+        return reply
+
+
+def _end_with_parent() -> None:
+    """Linux ends the child at once, even inside egglog. Elsewhere it ends after the current call."""
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+
+
+def _send(pipe: IO[bytes], message: bytes) -> None:
+    pipe.write(len(message).to_bytes(_HEADER_BYTES) + message)
+    pipe.flush()
+
+
+def _receive(pipe: IO[bytes]) -> bytes:
+    header = pipe.read(_HEADER_BYTES)
+    message = pipe.read(size := int.from_bytes(header))
+    if len(header) < _HEADER_BYTES or len(message) < size:
+        raise EOFError
+    return message

@@ -1,0 +1,104 @@
+"""`eqsat batch`: run `opt` or `partition` on many files."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from eqsat.batch.recipe import Passes, Recipe
+from eqsat.batch.records import RECORDS, Record
+from eqsat.batch.run import Progress, run_recipe
+from eqsat.cli import opt
+from eqsat.cli import options as shared
+
+_USAGE = "%(prog)s INPUT... --out DIR [OPTIONS] -- opt|partition ARGUMENTS..."
+_ONE_FILE_ONLY = {"file": "FILE", "output": "-o"}
+"""The arguments of `opt` and `partition` that make no sense for many files."""
+
+
+def build_parser() -> shared.Parser:
+    summary = (
+        "Transform many files into a mirrored tree. A rerun skips what is done.\n"
+        f"DIR/{RECORDS} gets a record for each file."
+    )
+    parser = shared.Parser("batch", summary)
+    parser.usage = _USAGE
+    add = parser.add_argument
+    add("inputs", nargs="+", metavar="INPUT", help="a file, a folder of .mlir files, or a glob")
+    add("--out", required=True, metavar="DIR", help="the folder for outputs")
+    shared.add_workers(parser, "one for each core")
+    add("--timeout", type=shared.seconds, metavar="SECONDS", help="fail a file that takes longer")
+    add("--force", action="store_true", help="also transform the files that are done")
+    add("--overwrite-inputs", action="store_true", help="let an output replace its own input")
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    parser = build_parser()
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    command, *rest = arguments[split + 1 :] or [""]
+    if command not in _RECIPES and not {"-h", "--help"} & {*arguments}:
+        parser.error("expected '-- opt ARGUMENTS' or '-- partition ARGUMENTS' at the end")
+    options = parser.parse_intermixed_args(arguments[:split])
+    if not options.out:
+        parser.error("--out is empty")
+    with _progress() as progress:
+        summary = run_recipe(
+            _RECIPES[command](rest),
+            options.inputs,
+            options.out,
+            jobs=options.jobs,
+            scheduler=options.scheduler,
+            timeout=options.timeout,
+            force=options.force,
+            overwrite_inputs=options.overwrite_inputs,
+            progress=progress,
+        )
+    records = os.path.join(options.out, RECORDS).encode(errors="backslashreplace").decode()
+    print(f"{summary}; records in {records}")
+    return 1 if summary.failed else 0
+
+
+def _opt(arguments: list[str]) -> Recipe:
+    parser = opt.build_parser()
+    options = parser.parse_with_passes(arguments)
+    _refuse_single_files(parser, options)
+    step = Passes(
+        tuple(options.passes), options.syntax, options.split_input_file, options.verify_diagnostics
+    )
+    return Recipe(step, shared.settings_from(parser, options))
+
+
+_RECIPES = {"opt": _opt}
+
+
+def _refuse_single_files(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    for name, spelling in _ONE_FILE_ONLY.items():
+        if getattr(options, name, None) != parser.get_default(name):
+            parser.error(f"{spelling} is for single runs; a batch takes inputs and --out before --")
+
+
+@contextmanager
+def _progress() -> Iterator[Progress]:
+    """Messages go to standard error as they come, above a bar if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda record, _: sys.stderr.writelines(f"{each}\n" for each in record.diagnostics)
+        return
+    from tqdm import tqdm
+
+    failed = 0
+
+    def advance(record: Record, total: int) -> None:
+        nonlocal failed
+        failed += record.status == "failed"
+        for each in record.diagnostics:
+            bar.write(str(each), sys.stderr)
+        bar.total = total
+        bar.set_postfix(failed=failed, refresh=False)
+        bar.update()
+
+    with tqdm(unit=" files", leave=False) as bar:
+        yield advance
