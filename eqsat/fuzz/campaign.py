@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +16,7 @@ from eqsat.engine.rulefiles import RuleFile, built_in_files, user_files
 from eqsat.fuzz import subject
 from eqsat.fuzz.contracts import PIPELINES, Programs
 from eqsat.fuzz.judge import contracts_of
-from eqsat.fuzz.shards import Shard, Tally, rule_texts, run_shard, shrink_failure
+from eqsat.fuzz.shards import RuleTexts, Shard, Tally, rule_texts, run_shard, shrink_failure
 from eqsat.fuzz.target import Failure, Target
 from eqsat.ir.core import Module, Operation
 from eqsat.ir.diagnostics import EqsatError, Location, error_at
@@ -48,8 +49,9 @@ def run_campaign(
     so far after each shard.
     """
     chosen = [_checked(each) for each in ([targets] if isinstance(targets, Target) else targets)]
-    deadline = None if seconds is None else time.monotonic() + seconds
-    shards = _until(deadline, plan(chosen, examples, seed, strategy))
+    deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+    planned = _until(deadline, plan(chosen, examples, seed))
+    shards = (each._replace(strategy=strategy, fail_fast=fail_fast) for each in planned)
     total = Tally()
     for tally in _in_order(run_shard, shards, executor, workers):
         total.add(tally)
@@ -63,12 +65,7 @@ def run_campaign(
     return total
 
 
-def plan(
-    targets: Sequence[Target],
-    examples: int | None,
-    seed: int,
-    strategy: Callable[[], Programs] | None = None,
-) -> Iterator[Shard]:
+def plan(targets: Sequence[Target], examples: int | None, seed: int) -> Iterator[Shard]:
     """The shards of a campaign, which go to the targets by turns. Endless without `examples`."""
     texts = [rule_texts(target.rules) for target in targets]
     for turn in itertools.count():
@@ -79,7 +76,7 @@ def plan(
         for index, target in enumerate(targets):
             if count := len(range(index, left, len(targets))):
                 digest = hashlib.sha256(f"{seed} {target} {turn}".encode()).digest()
-                yield Shard(target, int.from_bytes(digest[:8]), count, strategy, None, texts[index])
+                yield Shard(target, int.from_bytes(digest[:8]), count, rule_texts=texts[index])
 
 
 def every_target(like: Target) -> list[Target]:
@@ -142,17 +139,14 @@ def _probe(command: str, target: Target) -> None:
         raise error_at(Location("--subject"), f"'{command}' fails on an empty function: {said}")
 
 
-def _until(deadline: float | None, shards: Iterable[Shard]) -> Iterator[Shard]:
+def _until(deadline: float, shards: Iterable[Shard]) -> Iterator[Shard]:
     for shard in shards:
-        if deadline is None:
-            yield shard
-        elif (left := deadline - time.monotonic()) > 0:
-            yield shard._replace(seconds=left)
-        else:
+        if (left := deadline - time.monotonic()) <= 0:
             return
+        yield shard._replace(seconds=left)
 
 
-def _shrink(job: tuple[Failure, tuple[tuple[str, str], ...]]) -> Failure:
+def _shrink(job: tuple[Failure, RuleTexts]) -> Failure:
     return shrink_failure(*job)
 
 

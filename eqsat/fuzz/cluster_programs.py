@@ -24,6 +24,7 @@ _ARITHMETIC: dict[Step, int] = {
     values.constant: 1,
 }
 _ALGEBRA: dict[Step, int] = {
+    values.with_scalars: 3,
     values.crop: 4,
     values.gather: 3,
     values.grow: 4,
@@ -94,7 +95,7 @@ def cluster_program(
     if host == "launches":
         weights[control.launch] = 6
     fresh = _DYNAMIC_TYPES if dice.chance(0.6 if _RARE in theme else 0.1) else _STATIC_TYPES
-    is_replicated, has_two_cores = dice.chance(0.25), dice.chance(0.15)
+    is_replicated, has_two_cores = dice.chance(0.25), dice.chance(0.2)
     alias = "TPU_REPLICATED_HOST_0" if syntax == 2024 else "TPU_REPLICATED_HOST"
     is_soft = host == "automatic" and not dice.chance(0.1)
     style = Style(
@@ -104,9 +105,12 @@ def cluster_program(
         automatic=is_soft,
         nested_markers=nested and dice.chance(0.4),
         markers_in_callees=dice.chance(0.8 if nested else 0.04),
-        strings_cross=dice.chance(0.1),
+        strings_cross=dice.chance(0.2),
         fresh_types=_ARRAY_TYPES if _ALGEBRA in theme and _RARE not in theme else fresh,
     )
+    if host == "markers" and has_two_cores and dice.chance(0.25):
+        # A module cannot mix mapped ops with other host ops.
+        weights, style = {**_ARITHMETIC, values.mapped: 8}, style._replace(marker_rate=0)
     builder = Statements(steps, style, weights)
     attributes = _cluster_attributes(has_two_cores, is_soft)
     write = _replicated_cluster if is_replicated else _cluster

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,10 +11,11 @@ from hypothesis import strategies as st
 from eqsat.fuzz import duties, strategies
 from eqsat.fuzz.survey import Survey, is_marked
 from eqsat.ir import types
-from eqsat.ir.core import Module, Syntax
+from eqsat.ir.core import Module, Operation, Syntax
 from eqsat.ir.diagnostics import EqsatError
 from eqsat.passes.job import Settings
 from eqsat.passes.pipeline import HOIST, WRAP, run_pipeline
+from eqsat.tf.calls import callees
 
 CLUSTER = "tf-tpu-outside-compilation-cluster"
 MARK = "tf-mark-ops-for-outside-compilation"
@@ -67,7 +69,16 @@ def _cannot_be_split(survey: Survey) -> bool:
         kinds = [types.element_kind(type) for _, _, type in survey.crossings(cluster)]
         if any(map(is_marked, in_callees)) or types.STRING in kinds or types.RESOURCE in kinds:
             return True
+        if _shape_needs_function(survey, cluster):
+            return True
     return False
+
+
+def _shape_needs_function(survey: Survey, cluster: Operation) -> bool:
+    """XLA could have to infer the shape of a host value through a call."""
+    host = [op for op in survey.inside(cluster) if survey.on_host(op)]
+    has_dynamic = any(re.search(r"[?*]", value.type) for op in host for value in op.results)
+    return has_dynamic and any(map(callees, host))
 
 
 def _has_variant_transfer(survey: Survey) -> bool:

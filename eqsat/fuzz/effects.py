@@ -21,15 +21,28 @@ def _handle(b: Statements, kind: str, index: int, type: str) -> Value:
 
 def _variable(b: Statements, dice: Dice) -> Value:
     """One of two arguments, or a handle that is another name for some variable."""
-    kind = dice.below(8)
+    kind, name = dice.below(10), {"container": '""', "shared_name": '"weights"'}
     if kind < 6:
         return _handle(b, "variable", kind // 4, _VARIABLE)
+    if kind == 7 and (b.in_callee or b.on_host):
+        return b.add("tf.VarHandleOp", (), [_VARIABLE], name, hidden=True)[0]
     with b.at_top():
         if kind == 6:
             operands = [_handle(b, "variable", 0, _VARIABLE)]
             return b.add("tf.Identity", operands, [_VARIABLE], hidden=True)[0]
-        names = {"container": '""', "shared_name": '"weights"'}
-        return b.add("tf.VarHandleOp", (), [_VARIABLE], names, hidden=True)[0]
+        if kind < 9:
+            return b.add("tf.VarHandleOp", (), [_VARIABLE], name, hidden=True)[0]
+        return _either_variable(b)
+
+
+def _either_variable(b: Statements) -> Value:
+    blocks = []
+    for index in range(2):
+        with b.scope() as branch:
+            b.add("tf.Yield", [_handle(b, "variable", index, _VARIABLE)])
+        blocks.append(branch.block)
+    choice, stateless = [_handle(b, "choice", 0, BOOLEAN)], {"is_stateless": "true"}
+    return b.add("tf.IfRegion", choice, [_VARIABLE], stateless, blocks, hidden=True)[0]
 
 
 def _scalar(b: Statements, dice: Dice) -> Value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import textwrap
 import traceback
 from collections.abc import Sequence
 from typing import NoReturn
@@ -71,7 +72,11 @@ def judge(
 def gist(message: str) -> str:
     """A message's first line, without what differs from one program to the next."""
     line = re.sub(r"^(.*?error: )?('[^']*' op )?", "", message.strip().partition("\n")[0])
-    return re.sub(r"'[^']*'|\"[^\"]*\"|[%@][\w#]+|tensor<\S*>|tf\.\w+|\d+", "_", line)[:100]
+    return textwrap.shorten(
+        re.sub(r"'[^']*'|\"[^\"]*\"|[%@][\w#]+|tensor<\S*>|tf\.\w+|\d+", "_", line),
+        80,
+        placeholder=" ...",
+    )
 
 
 class _Trial:

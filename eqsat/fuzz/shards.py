@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import random
 import tempfile
@@ -42,8 +43,9 @@ class Shard(NamedTuple):
     examples: int
     strategy: Callable[[], Programs] | None = None
     """Makes the caller's own strategy."""
-    seconds: float | None = None
+    seconds: float = math.inf
     rule_texts: RuleTexts = ()
+    fail_fast: bool = False
 
 
 class Tally:
@@ -126,7 +128,7 @@ def _without_local_constants() -> Iterator[None]:
 
 
 def run_shard(shard: Shard) -> Tally:
-    deadline = None if shard.seconds is None else time.monotonic() + shard.seconds
+    deadline = time.monotonic() + shard.seconds
     strategy = shard.strategy() if shard.strategy else programs_for(shard.target)
     programs = draw(strategy, shard.seed, shard.examples)
     tally, statistics, generated = Tally(), Statistics(), shard.strategy is None
@@ -139,7 +141,7 @@ def run_shard(shard: Shard) -> Tally:
                 if outcome.status == "failed":
                     exact = shard.target._replace(syntax=in_era(target, program).syntax)
                     tally.keep(Failure(exact, program.source.text, outcome, generated))
-            if deadline is not None and time.monotonic() > deadline:
+            if time.monotonic() > deadline or (shard.fail_fast and tally.failures):
                 break
     tally.firings = +statistics.matches
     return tally

@@ -7,10 +7,13 @@ import math
 from eqsat.fuzz.builder import Dice, tensor
 from eqsat.fuzz.statements import FLOAT, INTEGER, Statements, is_number, like, shape_of
 from eqsat.ir import types
+from eqsat.ir.attributes import quote
 from eqsat.ir.core import Value
+from eqsat.tf.ops import MAP_MARKER, MARKER
 
 MATRIX = "tensor<8x16xf32>"
 
+_TWO_SHARDS = quote(bytes.fromhex("0803 1a020201 22020001"))
 _LARGEST = 20_000
 _FORMAT = {
     "fill": '""',
@@ -66,6 +69,29 @@ def binary(b: Statements, dice: Dice) -> None:
     b.emit(name, [second, first] if dice.chance(0.3) else [first, second], [first.type])
 
 
+def with_scalars(b: Statements, dice: Dice) -> None:
+    """An elementwise op whose other operands are scalars. A division can fail."""
+    value, name = b.number(dice), dice.pick(["tf.ClipByValue", "tf.FloorDiv", "tf.Sub"])
+    scalar = tensor((), _element(value))
+    low, high = (b.constant(float(n) if scalar == FLOAT else n, scalar) for n in (2, 5))
+    operands = [value, low, high] if name == "tf.ClipByValue" else [value, low]
+    b.emit(
+        name, operands[::-1] if dice.chance(0.5) and not operands[2:] else operands, [value.type]
+    )
+
+
+def mapped(b: Statements, dice: Dice) -> None:
+    """A host op that runs once for each core, on that core's shard."""
+    sharding = {"_XlaSharding": _TWO_SHARDS, "sharding": _TWO_SHARDS}
+    operands = [
+        b.add("tf.XlaSharding", [b.need(dice, MATRIX)], [MATRIX], sharding, hidden=True)[0]
+        for _ in range(1 + dice.below(2))
+    ]
+    markers = {MARKER: '"0"', MAP_MARKER: "true"}
+    result = b.add("tf.Sub" if operands[1:] else "tf.Neg", operands, [MATRIX], markers, hidden=True)
+    b.add("tf.Identity", result, [MATRIX])
+
+
 def cast(b: Statements, dice: Dice) -> None:
     value = b.number(dice)
     element = dice.pick([each for each in ("f32", "i32", "i64", "i8") if each != _element(value)])
@@ -111,8 +137,8 @@ def reduce(b: Statements, dice: Dice) -> None:
 def shape(b: Statements, dice: Dice) -> None:
     value = b.number(dice)
     sizes = shape_of(value)
-    if dice.chance(0.3):
-        b.emit("tf.Size", [value], [INTEGER])
+    if dice.chance(0.4):
+        b.emit(dice.pick(["tf.Size", "tf.Rank"]), [value], [INTEGER])
     else:
         b.emit("tf.Shape", [value], [tensor([None if sizes is None else len(sizes)], "i32")])
 
@@ -198,7 +224,8 @@ def strings(b: Statements, dice: Dice) -> None:
     text = dice.pick(made[:3])
     if b.style.strings_cross and dice.chance(0.5):
         b.effects += 1
-        b.emit("tf.Assert", [b.need(dice, "tensor<i1>"), text], marked=False)
+        operands = [b.need(dice, "tensor<i1>"), text]
+        b.emit(dice.pick(["tf.Assert", "tf.opA"]), operands, marked=False)
     elif dice.chance(0.8):
         buckets = {"num_buckets": "8 : i64"}
         b.emit("tf.StringToHashBucketFast", [text], [like(text, "i64")], buckets, host_only=True)
