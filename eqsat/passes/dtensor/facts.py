@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from eqsat.ir import types
@@ -58,12 +58,10 @@ class MeshFacts:
                 self._dtensor_op(op)
             elif op.name == "tf_device.cluster":
                 self._mesh_attribute(op, "_mesh")
-            elif op.name == "func.func" and op.blocks:
-                listed = as_array(op.attributes.get("arg_attrs")) or ()
-                texts = [(as_dictionary(each) or {}).get("tf._layout") for each in listed]
-                self._declare(op, op.body.arguments, texts)
-            if "_layout" in op.attributes:
-                self._declare(op, op.results, as_array(op.attributes["_layout"]) or ())
+            elif op.name == "func.func":
+                self._declare(op, argument_attributes(op, "tf._layout"))
+            if texts := as_array(op.attributes.get("_layout")):
+                self._declare(op, zip(op.results, texts, strict=False))
 
     def mesh(self, mesh: Mesh) -> str:
         """The mesh's name in the rules."""
@@ -112,9 +110,9 @@ class MeshFacts:
         mesh = Mesh() if text in (None, '""') else self._read(op, parse_mesh, text or "")
         self._facts["mesh-attribute"].append((self._job.sites.site[op], key, self.mesh(mesh)))
 
-    def _declare(self, op: Operation, values: Sequence[Value], texts: Sequence[str | None]) -> None:
-        for value, text in zip(values, texts, strict=False):
-            if text is not None and text != '""':
+    def _declare(self, op: Operation, layouts: Iterable[tuple[Value, str]]) -> None:
+        for value, text in layouts:
+            if text != '""':
                 row = (self._job.sites.value(value), self._layout_on(op, text, [value]))
                 self._facts["layout-declared"].append(row)
 
@@ -128,9 +126,12 @@ class MeshFacts:
             if (name, value.type) not in self._fitted:
                 self._fitted.add((name, value.type))
                 try:
-                    self._facts["layout-local"].append((name, value.type, *_shard(layout, value)))
+                    shard = _shard_type(layout, value.type)
                 except ValueError as error:
                     self._facts["layout-misfit"].append((name, value.type, str(error)))
+                else:
+                    row = (name, value.type, shard, shape_attribute(shard))
+                    self._facts["layout-local"].append(row)
         return name
 
     def _layout(self, layout: Layout) -> str:
@@ -166,19 +167,33 @@ class MeshFacts:
         facts["mesh-group"].append((name, ids, group, kind))
 
 
-def _shard(layout: Layout, value: Value) -> tuple[str, str]:
-    """The type of one device's part of `value`, and that type's shape as an attribute."""
-    tensor = types.as_tensor(value.type)
-    if layout.pieces > 1 and (layout.is_parted or layout.mesh.use_xla_spmd):
-        raise ValueError(f"layout '{layout}' is parted, or leaves the sharding to XLA")
+def argument_attributes(function: Operation, key: str) -> list[tuple[Value, str]]:
+    """The function's arguments that have the attribute `key`, each with its text."""
+    arguments = function.body.arguments if function.blocks else ()
+    listed = [
+        as_dictionary(each) or {} for each in as_array(function.attributes.get("arg_attrs")) or ()
+    ]
+    return [(value, own[key]) for value, own in zip(arguments, listed, strict=False) if key in own]
+
+
+def shape_attribute(type: str) -> str:
+    tensor = types.as_tensor(type)
     if tensor is None or tensor.shape is None:
-        if layout.pieces > 1:
-            raise ValueError(f"layout '{layout}' needs a tensor of known rank")
-        return value.type, "#tf_type.shape<*>"
-    shape = layout.local_shape(tensor.shape)
-    sizes = "x".join(["?" if size is None else str(size) for size in shape])
-    type = str(tensor._replace(shape=shape)) if layout.pieces > 1 else value.type
-    return type, f"#tf_type.shape<{sizes}>"
+        return "#tf_type.shape<*>"
+    sizes = "x".join(["?" if size is None else str(size) for size in tensor.shape])
+    return f"#tf_type.shape<{sizes}>"
+
+
+def _shard_type(layout: Layout, type: str) -> str:
+    """The type of one device's part of a tensor. Raises `ValueError` if there is none."""
+    if layout.pieces == 1:
+        return type
+    if layout.is_parted or layout.mesh.use_xla_spmd:
+        raise ValueError(f"layout '{layout}' is parted, or leaves the sharding to XLA")
+    tensor = types.as_tensor(type)
+    if tensor is None or tensor.shape is None:
+        raise ValueError(f"layout '{layout}' needs a tensor of known rank")
+    return str(tensor._replace(shape=layout.local_shape(tensor.shape)))
 
 
 def _zeros(type: str) -> str:

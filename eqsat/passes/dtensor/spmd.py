@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
-from eqsat.ir.attributes import STRING
-from eqsat.ir.core import Operation
+from eqsat.ir.attributes import STRING, as_array
+from eqsat.ir.core import Operation, Value
 from eqsat.passes.calls import supply_calls
-from eqsat.passes.dtensor.facts import NONE, MeshFacts
+from eqsat.passes.dtensor.facts import NONE, MeshFacts, argument_attributes, shape_attribute
 from eqsat.passes.job import Job, Pass
 
 _SPLAT = re.compile(rf'(dense<(?:(?!"0x){STRING}|[^\["<>]+)>) : .*')
@@ -24,14 +25,29 @@ def _prepare(job: Job) -> list[Operation]:
     for op in sites.named("tf.Const"):
         splat = _SPLAT.fullmatch(op.attributes.get("value", ""))
         job.facts["dtensor-splat"].append((sites.site[op], splat[1] if splat else NONE))
+    job.facts["dtensor-resized"].extend(
+        [(sites.value(value),) for op in sites.ops for value in _resized(op)]
+    )
     return sites.ops
+
+
+def _resized(op: Operation) -> Iterator[Value]:
+    """The op's results, or a function's arguments, that are not of their stated global shape."""
+    if op.name == "func.func":
+        stated = argument_attributes(op, "tf._global_shape")
+    else:
+        shapes = as_array(op.attributes.get("_global_shape")) or ()
+        stated = list(zip(op.results, shapes, strict=False))
+    for value, shape in stated:
+        if shape not in (shape_attribute(value.type), "#tf_type.shape<*>"):
+            yield value
 
 
 PASS = Pass(
     (
-        *("calls", "dtensor", "dtensor-pairs"),
-        *("dtensor-roles", "dtensor-shards", "dtensor-shard-limits"),
-        *("dtensor-spmd", "dtensor-spmd-limits", "dtensor-lowering"),
+        *("calls", "dtensor", "dtensor-roles"),
+        *("dtensor-shards", "dtensor-shard-limits"),
+        *("dtensor-spmd", "dtensor-pairs", "dtensor-spmd-limits", "dtensor-lowering"),
     ),
     _prepare,
 )
