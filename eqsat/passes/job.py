@@ -11,9 +11,10 @@ from eqsat.engine.decode import decode
 from eqsat.engine.encode import EVERYTHING, encode
 from eqsat.engine.extract import Extraction
 from eqsat.engine.facts import Facts
-from eqsat.engine.rulefiles import RuleFile, RuleOptions, built_in_files, user_files
+from eqsat.engine.rulefiles import RuleFile, RuleOptions, built_in_files
 from eqsat.engine.saturation import Limits, Statistics, saturate, saturate_within
 from eqsat.engine.sites import Sites
+from eqsat.engine.views import borrowed, declared, files_in
 from eqsat.ir.attributes import is_string
 from eqsat.ir.core import Module, Operation
 from eqsat.ir.diagnostics import Diagnostic, EqsatError
@@ -58,6 +59,7 @@ class Job:
         self.settings = settings
         self.sites = Sites(module)
         self.facts = Facts()
+        self.facts["era"].append((module.syntax,))
 
     @cached_property
     def clusters(self) -> list[Operation]:
@@ -89,6 +91,8 @@ class Pass(NamedTuple):
     """
     rules_2020: tuple[str, ...] = ()
     """The files to use instead for a module in the syntax of 2020."""
+    rewrite_values: Callable[[Module, Settings], Module] | None = None
+    """What the pass does in the value view, before its rules in the statement view run."""
 
     def files(self, module: Module) -> tuple[str, ...]:
         return self.rules_2020 if module.syntax == 2020 and self.rules_2020 else self.rules
@@ -101,14 +105,29 @@ class Runner:
         names = dict.fromkeys([*PRELUDE, *(name for each in passes for name in each.files(module))])
         self.settings = settings
         self._files = dict(zip(names, built_in_files(names, settings.rules), strict=True))
-        self._user_files = user_files(settings.rules)
+        self._user_files = files_in("statement", settings.rules)
+        if self._user_files:
+            self._declare_tables_of_other_passes(module)
+
+    def _declare_tables_of_other_passes(self, module: Module) -> None:
+        """A user's rules may name the tables of a pass that does not run. Those stay empty."""
+        from eqsat.passes.pipeline import load_pass, passes_declaring
+
+        missing = borrowed(self._user_files) - declared(self._files.values())
+        for other in passes_declaring(missing, module, self.settings.rules):
+            names = load_pass(other).files(module)
+            self._files.update(zip(names, built_in_files(names, self.settings.rules), strict=True))
 
     def run(self, pass_: Pass, module: Module) -> Module:
         options = self.settings.rules
+        if pass_.rewrite_values is not None:
+            module = self._rewrite_values(pass_.rewrite_values, module)
+            if not self._user_files and not pass_.rules:
+                return module
         files = [self._files[name] for name in (*PRELUDE, *pass_.files(module))]
         job = Job(module, self.settings)
         focus = pass_.prepare(job)
-        if options.built_in_only:
+        if self._is_built_in:
             encode(job.sites, job.facts, focus, frozenset().union(*[f.words for f in files]))
         else:
             encode(job.sites, job.facts, None, EVERYTHING)
@@ -118,10 +137,26 @@ class Runner:
             self._saturate(database, files, job)
             snapshot = database.snapshot(job.facts)
             self._raise_refusals(snapshot, job)
-            result = decode(module, job.sites, Extraction(snapshot, job.sites))
+            result = self._decode(job, snapshot)
         if result is not module:
             verify(result)
         return result
+
+    @property
+    def _is_built_in(self) -> bool:
+        return not self._user_files and self.settings.rules._replace(files=()).built_in_only
+
+    def _rewrite_values(
+        self, rewrite: Callable[[Module, Settings], Module], module: Module
+    ) -> Module:
+        return rewrite(module, self.settings)
+
+    def _decode(self, job: Job, snapshot: Snapshot) -> Module:
+        if any(file.rules for file in self._user_files):
+            from eqsat.engine.settle import SettledExtraction
+
+            return decode(job.module, job.sites, SettledExtraction(snapshot, job.sites))
+        return decode(job.module, job.sites, Extraction(snapshot, job.sites))
 
     def _saturate(self, database: Database, files: list[RuleFile], job: Job) -> None:
         """The pass's rulesets in turn. A user's rules run before, between and after them."""
@@ -138,20 +173,20 @@ class Runner:
         """False at a limit. What the rules found until then still holds, so it is only a warning."""
         stop = saturate_within(database, rulesets, self.settings.limits, self.settings.statistics)
         if stop is not None:
-            warning = Diagnostic(job.module.locate(job.module.op), str(stop), "warning")
-            self.settings.diagnostics.append(warning)
+            self.settings.diagnostics.append(stop.warning(job.module.locate(job.module.op)))
         return stop is None
 
     def _run_phase(self, database: Database, ruleset: str, job: Job) -> None:
         settings = self.settings
-        if settings.rules.built_in_only:
+        if self._is_built_in:
             saturate(database, ruleset, settings.statistics)
             return
         # An analysis takes iterations and rows in proportion to the program, and half of one
         # would give a wrong result.
         size = len(job.sites.ops) + len(job.sites.values)
-        nodes, iterations, seconds = settings.limits
-        limits = Limits(nodes + 50 * size, iterations + 4 * size, seconds + size / 1000)
+        nodes, iterations, seconds, megabytes = map(max, settings.limits, Limits())
+        nodes = 10 * int(nodes) + 50 * size
+        limits = Limits(nodes, int(iterations) + 4 * size, seconds + size / 1000, int(megabytes))
         if stop := saturate_within(database, [ruleset], limits, settings.statistics):
             raise job.module.error(job.module.op, f"in the ruleset '{ruleset}', {stop}")
 

@@ -13,7 +13,6 @@ from eqsat.passes.tokens import TRANSFERS
 def _prepare(job: Job) -> list[Operation]:
     sites, facts = job.sites, job.facts
     names = FreshNames(job.module)
-    facts["tuple-era"].append((int(job.module.syntax == 2020),))
     for cluster in job.clusters:
         holders = [
             op for op in sites.ancestors(cluster) if op.name in ("func.func", "builtin.module")

@@ -18,12 +18,10 @@ _ONE_CORE_SHARDING = b"\x08\x01\x1a\x01\x01\x22"
 
 def _prepare(job: Job) -> list[Operation]:
     sites, facts = job.sites, job.facts
-    old = job.module.syntax == 2020
-    facts["message-word"].append(("func" if old else "func.func",))
     facts["first-channel"].append((_highest_handle(job) + 1,))
     focus = [*supply_calls(job), *sites.named(*TRANSFERS)]
     _supply_functions(job)
-    if old:
+    if job.module.syntax == 2020:
         for op in sites.named("tf._XlaHostComputeMlir"):
             core = _varint(as_int(op.attributes.get("tpu_core")) or 0)
             sharding = quote(_ONE_CORE_SHARDING + bytes([len(core)]) + core)

@@ -87,6 +87,9 @@ def declared_footprint(op: Operation, effects: Sequence[Effect], names: Names) -
         mode = _MODES[effect.mode]
         if mode == UNORDERED or (effect.place == "op" and _orders_nothing(op, effect.resource)):
             footprint[MUST_EXECUTE] = UNORDERED
+        elif op.name == "tf.RandomUniform":
+            # Each has a generator of its own, so like a read it conflicts only with unknown ops.
+            add(footprint, [(Resource("state", op.name), READ)])
         elif effect.place == "op":
             add(footprint, [(_op_resource(op, effect.resource), mode)])
         if effect.place != "op":
@@ -121,8 +124,6 @@ def _orders_nothing(op: Operation, resource: str) -> bool:
     if resource == "CollectiveReduceOrdering":
         # Ordering tokens, which are handles, take over.
         return any(map(is_handle, op.operands))
-    if resource == "RandomGenerator":
-        return op.name == "tf.RandomUniform"
     return resource in ("MustExecute", "GlobalIterId")
 
 

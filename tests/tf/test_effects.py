@@ -97,7 +97,7 @@ def test_order_survives_an_ignored_op():
 
 @pytest.mark.parametrize(
     "text",
-    [op("tf.CheckNumerics"), op("tf.RandomUniform"), op("tf.GlobalIterId"), variable("%h", "v")],
+    [op("tf.CheckNumerics"), op("tf.GlobalIterId"), variable("%h", "v")],
 )
 def test_some_effects_order_nothing(text):
     effects, block = load(op("tf.opA") + text + op("tf.opB"))
@@ -138,6 +138,7 @@ def keyed(name, **attributes):
         (op("tf._XlaHostComputeMlir"), op("tf.opA"), True),
         (op("tf.RandomGamma"), op("tf.RandomShuffle"), True),
         (op("tf.RandomUniform"), op("tf.RandomUniform"), False),
+        (op("tf.RandomUniform"), op("tf.Unknown"), True),
         (keyed("tf.EnqueueTPUEmbeddingBatch", device_ordinal="-1 : i64"), op("tf.EnqueueTPUEmbeddingSparseBatch"), True),
         (keyed("tf.EnqueueTPUEmbeddingBatch", device_ordinal=0), keyed("tf.EnqueueTPUEmbeddingBatch", device_ordinal=1), False),
         (op("tf.CollectiveReduceV2"), op("tf.CollectiveGatherV2"), True),
