@@ -18,11 +18,14 @@ if TYPE_CHECKING:
     from eqsat.ir.core import Module as Module
     from eqsat.ir.diagnostics import Diagnostic as Diagnostic
     from eqsat.ir.diagnostics import EqsatError as EqsatError
+    from eqsat.partition.api import partition_module as partition_module
+    from eqsat.partition.cost import CostModel as CostModel
     from eqsat.semantics import check as check
     from eqsat.tf.declarations import load_ops as load_ops
 
 # Each name is imported when it is first used, so that a command pays only for what it needs.
 _HOMES = {
+    "CostModel": "partition.cost",
     "Diagnostic": "ir.diagnostics",
     "EqsatError": "ir.diagnostics",
     "Module": "ir.core",
@@ -32,6 +35,7 @@ _HOMES = {
     "load_ops": "tf.declarations",
     "parse": "api",
     "parse_file": "api",
+    "partition_module": "partition.api",
     "print_module": "api",
     "run_batch": "batch.api",
     "run_passes": "api",

@@ -13,6 +13,7 @@ from eqsat.ir.diagnostics import EqsatError
 
 COMMANDS = {
     "opt": "run passes on a module, as tf-opt does",
+    "partition": "split host from device with as little traffic as possible",
     "check": "look for a difference in meaning between two modules",
     "fuzz": "check passes and rules on random programs",
     "batch": "transform many files, here or on a Dask cluster",

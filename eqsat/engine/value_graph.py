@@ -29,7 +29,10 @@ class Node(NamedTuple):
         """A new op, which takes its place in the source from `origin`."""
         attributes = as_dictionary(self.attributes) or {}
         results = [Value(self.type)]
-        return Operation(self.name, operands, results, attributes, (), origin.offset, origin.loc)
+        properties = origin.properties if origin.name == self.name else frozenset()
+        return Operation(
+            self.name, operands, results, attributes, (), origin.offset, origin.loc, properties
+        )
 
 
 class ValueGraph:
@@ -106,11 +109,16 @@ def _require_type(module: Module, op: Operation, first: str, second: str) -> Non
         raise module.error(op, f"a rule made a value of type {first} equal to one of type {second}")
 
 
-def _rows(snapshot: Snapshot) -> Iterator[_Row]:
+def type_texts(snapshot: Snapshot) -> dict[Hashable, str]:
     types = {key: text for text, key in snapshot.rows("Opaque")}
     for sizes, element, key in snapshot.rows("Tensor"):
         shape = tuple([None if size < 0 else size for size in snapshot.integers(sizes)])
         types[key] = str(TensorType(shape, element))
+    return types
+
+
+def _rows(snapshot: Snapshot) -> Iterator[_Row]:
+    types = type_texts(snapshot)
     prices = dict(snapshot.rows("price"))
     constants = set()
     for arity in range(MOST_OPERANDS + 1):

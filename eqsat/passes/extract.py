@@ -40,6 +40,8 @@ def _supply_plan(job: Job, plan: Plan) -> list[Operation]:
             if is_set:
                 facts[table].append((number,))
     facts["trip-count"].extend([(site[loop], trips) for loop, trips in plan.trip_counts.items()])
+    for branch, value in plan.predicates.items():
+        facts["own-predicate"].append((site[branch], sites.value(value)))
 
     positions = [group.before for group in plan.groups]
     holders = {sites.parent(op) for op in positions}

@@ -54,7 +54,11 @@ def _carried_over(plan: Plan, before: Module, after: Module) -> Plan:
         )
         for group in plan.groups
     ]
-    return Plan(groups, trip_counts={ops[loop]: n for loop, n in plan.trip_counts.items()})
+    return Plan(
+        groups,
+        trip_counts={ops[loop]: trips for loop, trips in plan.trip_counts.items()},
+        predicates={ops[branch]: values[value] for branch, value in plan.predicates.items()},
+    )
 
 
 def _values_of(op: Operation) -> list[Value]:

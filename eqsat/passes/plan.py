@@ -46,3 +46,5 @@ class Plan(NamedTuple):
     tail: Collection[Operation] = ()
     trip_counts: Mapping[Operation, int] = {}
     """Loops whose twin counts its iterations for itself, so that no predicate is sent."""
+    predicates: Mapping[Operation, Value] = {}
+    """Ifs and Cases whose twin tests a value of the host's own, which an op of a group makes."""

@@ -1,0 +1,77 @@
+"""`eqsat partition`: split host from device with as little traffic as possible."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+
+from eqsat.cli import options as shared
+from eqsat.files import read_module, write_text
+from eqsat.ir.core import Module
+from eqsat.partition.cost import CostModel
+from eqsat.partition.optimiser import optimise
+from eqsat.partition.result import Options
+from eqsat.passes.job import Settings
+from eqsat.syntax import print_module
+
+_DIFFERENT, _UNDECIDED = 1, 3
+
+
+def build_parser() -> shared.Parser:
+    summary = "Split each cluster between host and device, with as little traffic as possible."
+    parser = shared.Parser("partition", summary)
+    shared.add_input_and_output(parser)
+    add = parser.add_argument
+    add(
+        "--placement",
+        choices=("keep", "free"),
+        default="keep",
+        help="keep every op on its side (the default), or let cheap pure ops move",
+    )
+    add("--no-algebra", action="store_true", help="with free: leave out the algebraic rules")
+    add("--no-move-floats", action="store_true", help="with free: float arithmetic keeps its side")
+    add("--strict-order", action="store_true", help="order conflicting effects across the sides")
+    add("--cost-model", metavar="FILE", help="prices, odds and limits, in TOML")
+    add("--check", action="store_true", help="compare the result with the input, as eqsat check")
+    add("--report", metavar="FILE", help="write the figures and their reasons as JSON")
+    add("-q", "--quiet", action="store_true", help="do not print the table")
+    shared.add_syntax(parser)
+    shared.add_rule_options(parser)
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    parser = build_parser()
+    flags = parser.parse_args(arguments)
+    if flags.report == flags.output:
+        parser.error("the module and the report cannot go to the same place")
+    settings = shared.settings_from(parser, flags)
+    model = CostModel() if flags.cost_model is None else CostModel.from_toml(flags.cost_model)
+    options = Options(
+        flags.placement, not flags.no_algebra, flags.strict_order, not flags.no_move_floats, model
+    )
+    source = read_module(flags.file)
+    result = optimise(source, options, settings, flags.syntax)
+    for diagnostic in dict.fromkeys([*settings.diagnostics, *result.notes]):
+        print(diagnostic, file=sys.stderr)
+    status = _check(source, result.module, flags, settings) if flags.check else 0
+    if status == _DIFFERENT:
+        return status
+    if flags.report is not None:
+        write_text(flags.report, json.dumps(result.report(), indent=2) + "\n")
+    write_text(flags.output, print_module(result.module))
+    if not flags.quiet:
+        print(result.table(), file=sys.stderr)
+    return 1 if any(each.severity == "error" for each in settings.diagnostics) else status
+
+
+def _check(source: Module, result: Module, flags: argparse.Namespace, settings: Settings) -> int:
+    from eqsat.semantics import Verdict, check
+
+    same_side = flags.placement == "keep" and not flags.rules
+    outcome = check(
+        source, result, strict_order=flags.strict_order, same_side=same_side, ops=settings.ops
+    )
+    print(outcome, file=sys.stderr)
+    return {Verdict.DIFFERENT: _DIFFERENT, Verdict.UNDECIDED: _UNDECIDED}.get(outcome.verdict, 0)

@@ -1,0 +1,1 @@
+"""The optimiser behind `eqsat partition`. docs/partition.md is the guide."""

@@ -1,0 +1,46 @@
+"""The optimiser, from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal
+
+from eqsat.api import Path, deliver, rule_options
+from eqsat.ir.core import Module, Syntax
+from eqsat.ir.diagnostics import Diagnostic
+from eqsat.partition.cost import CostModel
+from eqsat.partition.optimiser import optimise
+from eqsat.partition.result import Options, Partitioned
+from eqsat.passes.job import Settings
+from eqsat.tf.ops import BUILT_IN_OPS, OpTable
+
+
+def partition_module(
+    module: Module,
+    *,
+    placement: Literal["keep", "free"] = "keep",
+    algebra: bool = True,
+    strict_order: bool = False,
+    move_floats: bool = True,
+    cost_model: CostModel | None = None,
+    syntax: Syntax | None = None,
+    rules: Path | Iterable[Path] = (),
+    rules_dir: Path | None = None,
+    disable_rules: str | Iterable[str] = (),
+    ops: OpTable = BUILT_IN_OPS,
+    diagnostics: list[Diagnostic] | None = None,
+) -> Partitioned:
+    """Split the clusters of `module` between host and device, as `eqsat partition` does.
+
+    The result holds the new module, its traffic, and the same for the TensorFlow-compatible
+    pipeline. The last five arguments are those of `run_passes`, but `rules` are in the value view.
+    """
+    if placement not in ("keep", "free"):
+        raise ValueError(f"placement must be 'keep' or 'free', not {placement!r}")
+    model = cost_model or CostModel()
+    model.validate()
+    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops)
+    options = Options(placement, algebra, strict_order, move_floats, model)
+    result = optimise(module, options, settings, syntax)
+    deliver(settings.diagnostics, diagnostics)
+    return result

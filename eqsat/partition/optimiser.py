@@ -1,0 +1,143 @@
+"""Partitioning a module: the searches to run, and the choice of one or of the plain pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import copy
+from typing import NamedTuple
+
+from eqsat.ir.core import Module, Syntax
+from eqsat.ir.diagnostics import Diagnostic
+from eqsat.partition.checks import read_past_checks
+from eqsat.partition.packing import pack_scalars
+from eqsat.partition.result import Options, Partitioned
+from eqsat.partition.search import Search, fallback_note
+from eqsat.partition.skeleton import CannotOptimise
+from eqsat.partition.traffic import Traffic, count_traffic
+from eqsat.passes.grouping import plain_plan
+from eqsat.passes.job import Settings
+from eqsat.passes.lowering import lower
+from eqsat.passes.pipeline import deep_recursion, run_pipeline
+
+_MARK = "tf-mark-ops-for-outside-compilation"
+_HEAD_TAIL = "tf-extract-head-tail-outside-compilation"
+
+
+class _Candidate(NamedTuple):
+    module: Module
+    traffic: Traffic
+    search: Search | None = None
+
+
+def optimise(
+    module: Module, options: Options, settings: Settings, syntax: Syntax | None = None
+) -> Partitioned:
+    """Refuses just what the plain pipeline refuses, and never does worse than it."""
+    with deep_recursion():
+        return _Optimiser(module, options, settings, syntax).run()
+
+
+class _Optimiser:
+    def __init__(
+        self, module: Module, options: Options, settings: Settings, syntax: Syntax | None
+    ) -> None:
+        self._options = options
+        self._settings = settings
+        self._statements = _statement_settings(settings)
+        self._marked = run_pipeline(module, [_MARK], self._statements, syntax)
+        trimmed = run_pipeline(self._marked, [_HEAD_TAIL], self._statements, self._marked.syntax)
+        plan = plain_plan(trimmed, self._statements, options.strict_order)
+        plain = lower(trimmed, plan, self._statements)
+        self._plain = _Candidate(plain, count_traffic(plain, options.model))
+        self._obstacles: list[Diagnostic] = []
+
+    def run(self) -> Partitioned:
+        options = self._options
+        found = list(self._searches(options))
+        is_settled = any(self._is_acceptable(each) and _is_proven(each) for each in found)
+        if options.placement == "free" and not is_settled:
+            found += self._searches(options._replace(placement="keep"))
+        allowed = [each for each in found if self._is_acceptable(each)]
+        best = min([*allowed, self._plain], key=self._rank)
+        searches = [each.search for each in found if each.search]
+        bounds = [search.lower_bound for search in searches if search.lower_bound is not None]
+        stop = next((stop for search in searches for stop in search.stops), None)
+        ran_rules = any(search.ran_rules for search in searches)
+        solver = self._solver_status(best, searches)
+        return Partitioned(
+            best.module,
+            best.traffic,
+            self._plain.module,
+            self._plain.traffic,
+            options,
+            round(min(bounds), 6) if bounds else None,
+            solver == "solved" and stop is None,
+            str(stop) if stop else "saturated" if ran_rules else "none to run",
+            solver,
+            tuple(best.search.round_trips if best.search else ()),
+            tuple(self._notes(best)),
+        )
+
+    def _searches(self, options: Options) -> Iterator[_Candidate]:
+        """Reading past checks takes a round trip of its own, so it is tried both ways."""
+        modules = [self._marked]
+        if options.placement == "free":
+            modules.append(read_past_checks(self._marked, self._statements))
+        for module in dict.fromkeys(modules):
+            try:
+                search = Search(module, options, self._settings, self._statements)
+            except CannotOptimise as obstacle:
+                self._obstacles.append(fallback_note(module, obstacle.op, str(obstacle)))
+                continue
+            traffic = count_traffic(search.module, options.model)
+            yield _Candidate(search.module, traffic, search)
+            if options.placement == "free" and options.algebra:
+                packed = pack_scalars(search.module, self._statements)
+                if packed is not search.module:
+                    counts = count_traffic(packed, options.model)
+                    yield _Candidate(packed, counts._replace(held_bytes=traffic.held_bytes), search)
+
+    def _is_over_cap(self, candidate: _Candidate) -> bool:
+        cap = self._options.model.max_held_bytes
+        return cap is not None and candidate.traffic.held_bytes > cap
+
+    def _is_acceptable(self, candidate: _Candidate) -> bool:
+        """Only a cap that the plain pipeline breaks can justify doing worse than it."""
+        ours, plain = candidate.traffic, self._plain.traffic
+        is_no_worse = ours.cost <= plain.cost and ours.round_trips <= plain.round_trips
+        is_needed = self._is_over_cap(self._plain) and not self._is_over_cap(candidate)
+        return is_needed or (is_no_worse and ours.dynamic_tensors <= plain.dynamic_tensors)
+
+    def _rank(self, candidate: _Candidate) -> tuple[bool, bool, float]:
+        return self._is_over_cap(candidate), candidate.search is None, candidate.traffic.cost
+
+    def _solver_status(self, best: _Candidate, searches: list[Search]) -> str:
+        if best.search is None or best.search.notes:
+            return "the plain grouping is in use"
+        limit = next((limit for search in searches for limit in search.limits), None)
+        if limit is None and best.search.options != self._options:
+            return "moving ops gave more round trips or a higher cost than the plain grouping"
+        return limit or "solved"
+
+    def _notes(self, best: _Candidate) -> Iterator[Diagnostic]:
+        module = self._marked
+        if best.search is not None:
+            yield from best.search.notes
+        elif self._obstacles:
+            yield self._obstacles[0]
+        else:
+            yield fallback_note(module, module.op, "the search found nothing better")
+        if self._is_over_cap(best):
+            message = f"max_held_bytes is not met: {best.traffic.held_bytes:,.0f} bytes are held"
+            yield Diagnostic(module.locate(module.op), message, "warning")
+
+
+def _is_proven(candidate: _Candidate) -> bool:
+    return candidate.search is not None and not candidate.search.limits
+
+
+def _statement_settings(settings: Settings) -> Settings:
+    """The settings for the passes. A user's rule files are in the value view, and not theirs."""
+    statements = copy(settings)
+    statements.rules = settings.rules._replace(files=())
+    return statements

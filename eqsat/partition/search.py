@@ -1,0 +1,146 @@
+"""One search over a marked module: saturate, choose, schedule and lower each of its clusters."""
+
+from __future__ import annotations
+
+from eqsat.engine.saturation import Stop
+from eqsat.engine.value_graph import ValueGraph
+from eqsat.engine.values import saturate_values
+from eqsat.ir.core import Module, Operation, Value
+from eqsat.ir.diagnostics import Diagnostic, EqsatError
+from eqsat.ir.verifier import verify
+from eqsat.partition.build import Builder, Draft
+from eqsat.partition.chains import explain
+from eqsat.partition.choices import COMPUTE, DOWN, RUN, UP, Choices
+from eqsat.partition.levels import Levelled, level_pick
+from eqsat.partition.mobility import choose_expressions
+from eqsat.partition.ordering import Ordering
+from eqsat.partition.placement import Placement
+from eqsat.partition.result import Options, RoundTrip
+from eqsat.partition.schedule import schedule
+from eqsat.partition.skeleton import DEVICE, HOST, CannotOptimise, Side, Skeleton, is_marked
+from eqsat.partition.solver import solve
+from eqsat.partition.traffic import CLUSTER, Survey
+from eqsat.passes.grouping import plain_plan
+from eqsat.passes.job import Settings
+from eqsat.passes.lowering import lower
+from eqsat.passes.plan import Plan
+from eqsat.tf.footprints import Footprints
+from eqsat.tf.ops import MARKER
+
+
+def fallback_note(module: Module, op: Operation, reason: str) -> Diagnostic:
+    return Diagnostic(module.locate(op), f"using the plain grouping, because {reason}", "note")
+
+
+class Search:
+    """Raises `CannotOptimise` if the chosen plans cannot be built."""
+
+    def __init__(
+        self, marked: Module, options: Options, settings: Settings, statements: Settings
+    ) -> None:
+        """`settings` serve the value view, and `statements` the lowering."""
+        self.lower_bound: float | None = 0.0
+        self.ran_rules = False
+        self.stops: list[Stop] = []
+        self.limits: list[str] = []
+        self.round_trips: list[RoundTrip] = []
+        self.notes: list[Diagnostic] = []
+        self.options = options
+        self._settings = settings
+        self._survey = Survey(marked, options.model)
+        self._footprints = Footprints(marked, settings.ops)
+        self._wanted = self._find_wanted()
+        builders = {}
+        for cluster in self._clusters():
+            try:
+                builders[cluster] = self._optimise(cluster)
+            except CannotOptimise as obstacle:
+                self.notes.append(fallback_note(marked, obstacle.op, str(obstacle)))
+                self.lower_bound = None
+        draft = Draft()
+        module = draft.rebuild(marked, builders)
+        try:
+            verify(module)
+            plain = plain_plan(module, statements, options.strict_order) if self.notes else Plan()
+            groups = [*draft.groups, *plain.groups]
+            plan = Plan(groups, draft.head, draft.tail, draft.trip_counts, draft.predicates)
+            self.module = lower(module, plan, statements)
+        except EqsatError as error:
+            reason = f"the optimised plan was refused: {error.diagnostics[0].message}"
+            raise CannotOptimise(marked.op, reason) from None
+
+    def _clusters(self) -> list[Operation]:
+        """The outermost clusters that have host ops, or that a user's rules may rewrite."""
+        sites = self._survey.sites
+        return [
+            op
+            for op in sites.named(CLUSTER)
+            if sites.block_of[op] not in self._survey.inside
+            and (self._settings.rules.files or any(map(is_marked, op.walk())))
+        ]
+
+    def _find_wanted(self) -> dict[Value, set[Side]]:
+        survey = self._survey
+        results = {value for op in survey.sites.named(CLUSTER) for value in op.results}
+        wanted: dict[Value, set[Side]] = {
+            value: set() for op in survey.sites.users_of(results) for value in op.operands
+        }
+        for value, user in survey.uses():
+            if value in results:
+                wanted[value].add(DEVICE if survey.on_device(user) else HOST)
+        return wanted
+
+    def _optimise(self, cluster: Operation) -> Builder:
+        options = self.options
+        skeleton = Skeleton(cluster, self._survey)
+        graph = self._saturate(skeleton)
+        placement = Placement(skeleton, graph, self._settings.ops, options.placement == "free")
+        ordering = Ordering(skeleton, self._footprints, options.strict_order)
+        choices = Choices(skeleton, placement, ordering, self._wanted)
+        chosen, bound, limit = solve(choices)
+        chosen = _without_idle_twins(choices, chosen)
+        order = schedule(choices, chosen)
+        if self.lower_bound is not None:
+            self.lower_bound += sum([self._survey.runs[block] * n for block, n in bound.items()])
+        self.limits += [limit] if limit else []
+        self.round_trips += explain(choices, chosen, order)
+        return Builder(choices, chosen, order)
+
+    def _saturate(self, skeleton: Skeleton) -> ValueGraph:
+        options, settings = self.options, self._settings
+        is_free = options.placement == "free"
+        if not is_free and not settings.rules.files:
+            return ValueGraph()
+        everything = not settings.rules.built_in_only
+        expressions = choose_expressions(skeleton, settings.ops, options.move_floats, everything)
+        files = ["identities", "algebra"][: is_free * (1 + options.algebra)]
+        graph = saturate_values(
+            self._survey.module,
+            expressions,
+            files,
+            settings.rules,
+            settings.limits,
+            settings.statistics,
+            ignore=[MARKER] if is_free else [],
+        )
+        self.ran_rules = True
+        self.stops += [graph.stop] if graph.stop else []
+        return graph
+
+
+def _without_idle_twins(choices: Choices, chosen: Levelled) -> Levelled:
+    """A branch that has no host work left in it needs no predicate on the host."""
+    busy = set()
+    for goal, option in chosen.pick.items():
+        is_work = option.kind in (RUN, COMPUTE) and choices.goals[goal].side is HOST
+        if is_work or option.kind in (UP, DOWN):
+            while choices.goals[goal].block is not choices.skeleton.root:
+                goal = choices.owner(goal)
+                busy.add(goal)
+    pick = dict(chosen.pick)
+    idle = [goal for goal in choices.predicates if goal not in busy]
+    for goal in idle:
+        needs = list(pick[goal].needs)
+        needs.remove(choices.predicates.pop(goal))
+        pick[goal] = pick[goal]._replace(needs=tuple(needs))
+    return level_pick(choices, pick) if idle else chosen

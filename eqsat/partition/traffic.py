@@ -1,0 +1,183 @@
+"""Counting what crosses between host and device in a module that has been split."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import NamedTuple
+
+from eqsat.engine.sites import Sites
+from eqsat.ir.core import Block, Module, Operation, Value
+from eqsat.ir.structure import TERMINATORS
+from eqsat.partition.cost import CostModel, is_data, static_bytes, work_bytes
+from eqsat.partition.loops import WHILE, region_runs, trip_count
+
+CLUSTER = "tf_device.cluster"
+HOST_COMPUTE = "tf._XlaHostComputeMlir"
+RECEIVES_AT_HOST = ("tf._XlaRecvAtHost", "tf._XlaRecvAtHostV2")
+SENDS_FROM_HOST = ("tf._XlaSendFromHost", "tf._XlaSendFromHostV2")
+
+_DEVICE_TRANSFERS = frozenset({HOST_COMPUTE, "tf.XlaSendToHost", "tf.XlaRecvFromHost"})
+_NO_WORK = frozenset({*TERMINATORS, *RECEIVES_AT_HOST, *SENDS_FROM_HOST})
+_VARIABLE_OPS = ("tf.ReadVariableOp", "tf.AssignVariableOp")
+_WRAPPERS = ("tf_device.parallel_execute", "tf_device.launch", "tf_device.replicate")
+_FORWARDERS = ("tf_device.return", "tf_device.replicate", "tf.Identity")
+
+
+class Traffic(NamedTuple):
+    """Expected counts for one call and one replica."""
+
+    round_trips: float
+    one_way: float
+    tensors: float
+    bytes: float
+    host_work: float
+    """Bytes that host ops read and write."""
+    cost: float
+    held_bytes: float
+    """The most that the device keeps alive at once, after its own last use, to send it later."""
+    dynamic_tensors: int
+    """Crossing tensors of unknown size, each counted once."""
+
+
+class Survey:
+    """Where each op of a module runs and how often, and where each value comes from."""
+
+    def __init__(self, module: Module, model: CostModel) -> None:
+        self.module = module
+        self.model = model
+        self.sites = sites = Sites(module)
+        self.runs: dict[Block, float] = {}
+        self.inside: set[Block] = set()
+        """The blocks of clusters, at any depth."""
+        self.forwarded: dict[Value, Value] = {}
+        """For a value that is only another one passed on, that other one."""
+        self.trips = {loop: trip_count(loop, sites.producer) for loop in sites.named(WHILE)}
+        self._owner = {value: op for block, op in sites.owner.items() for value in block.arguments}
+        # A host loop that receives its predicate runs as often as the device's.
+        by_key = {k: n for loop, n in self.trips.items() if n is not None for k in _keys(loop)}
+        for op in reversed([op for op in sites.ops if op.regions]):
+            trips = self.trips.get(op)
+            if op.name == WHILE and trips is None:
+                trips = next((by_key[key] for key in _keys(op) if key in by_key), None)
+            for region, factor in zip(
+                op.regions, region_runs(op, trips, module, model), strict=True
+            ):
+                self.runs.update(dict.fromkeys(region.blocks, self.runs_of(op) * factor))
+            if op.name == CLUSTER or sites.block_of.get(op) in self.inside:
+                self.inside.update(op.blocks)
+        for op in sites.named(*_WRAPPERS, "tf.Identity"):
+            if op.name in _WRAPPERS or not self.on_device(op):
+                self._forward(op)
+
+    def _forward(self, op: Operation) -> None:
+        given = [value for block in op.blocks for value in block.operations[-1].operands]
+        given = given if op.regions else list(op.operands)
+        for index, result in enumerate(op.results if given else ()):
+            self.forwarded[result] = self.origin(given[index * len(given) // len(op.results)])
+
+    def origin(self, value: Value) -> Value:
+        return self.forwarded.get(value, value)
+
+    def runs_of(self, op: Operation) -> float:
+        return self.runs[self.sites.block_of[op]] if op in self.sites.block_of else 1.0
+
+    def on_device(self, op: Operation) -> bool:
+        """Variables live on the device, so reading or writing one happens there."""
+        in_cluster = self.sites.block_of.get(op) in self.inside
+        return in_cluster or op.name == CLUSTER or op.name in _VARIABLE_OPS
+
+    def lives_on_device(self, value: Value) -> bool:
+        value = self.origin(value)
+        return self.on_device(self.sites.producer.get(value) or self._owner[value])
+
+    def is_constant(self, value: Value) -> bool:
+        op = self.sites.producer.get(self.origin(value))
+        return op is not None and op.name == "tf.Const"
+
+    def uses(self) -> Iterator[tuple[Value, Operation]]:
+        """Each value's origin, with each op that does more than pass it on."""
+        forwarded = self.forwarded
+        for op in self.sites.ops:
+            if op.name not in _FORWARDERS or self.on_device(op):
+                for value in op.operands:
+                    yield forwarded.get(value, value), op
+
+
+def _keys(loop: Operation) -> list[str]:
+    return [op.attributes["key"] for op in loop.body.operations if "key" in op.attributes]
+
+
+def count_traffic(module: Module, model: CostModel) -> Traffic:
+    survey = Survey(module, model)
+    sites, runs_of = survey.sites, survey.runs_of
+    transfers = sites.named(*_DEVICE_TRANSFERS)
+    moved = [(v.type, runs_of(op)) for op in transfers for v in (*op.operands, *op.results)]
+    edge = _edge_crossings(survey)
+    moved += [(v.type, runs_of(sites.producer[v]) if v in sites.producer else 1.0) for v in edge]
+    round_trips = sum([runs_of(op) for op in transfers if op.results])
+    one_way = sum([runs_of(op) for op in transfers if not op.results])
+    tensors = sum([times for _, times in moved])
+    size = sum([times * model.priced_bytes(type) for type, times in moved])
+    work = sum([runs_of(op) * host_work(op) for op in sites.ops if not survey.on_device(op)])
+    cost = model.round_trip * round_trips + model.one_way * one_way + model.tensor * tensors
+    cost += model.link_byte * size + model.host_byte * work
+    for_tail = {value for value, users in edge.items() if _are_launched(users, sites)}
+    held = [_held_bytes(op.body, for_tail, survey, op) for op in sites.named(CLUSTER)]
+    totals = [round(total, 6) for total in (round_trips, one_way, tensors, size, work, cost)]
+    dynamic = sum([static_bytes(type) is None for type, _ in moved])
+    return Traffic._make((*totals, max(held, default=0), dynamic))
+
+
+def host_work(op: Operation) -> int:
+    if op.regions or op.name in _NO_WORK:
+        return 0
+    return work_bytes(op.name, *[value.type for value in (*op.operands, *op.results)])
+
+
+def _edge_crossings(survey: Survey) -> dict[Value, list[Operation]]:
+    """The values that cross other than by a transfer, with all their users."""
+    users: dict[Value, list[Operation]] = {}
+    for value, op in survey.uses():
+        users.setdefault(value, []).append(op)
+    return {
+        value: ops
+        for value, ops in users.items()
+        if (not survey.lives_on_device(value)) in map(survey.on_device, ops)
+        and is_data(value.type)
+        and not survey.is_constant(value)
+    }
+
+
+def _are_launched(users: list[Operation], sites: Sites) -> bool:
+    return all(any(op.name == "tf_device.launch" for op in sites.ancestors(u)) for u in users)
+
+
+def _held_bytes(block: Block, for_tail: set[Value], survey: Survey, owner: Operation) -> float:
+    """The peak, over the block's ops, of the bytes that are only waiting to be sent."""
+    last_use: dict[Value, int] = {}
+    sent: dict[Value, int] = {}
+    nested: list[float] = []
+    *ops, end = block.operations
+    for op in ops:
+        if op.name in _DEVICE_TRANSFERS:
+            sent.update(dict.fromkeys(op.operands, len(nested)))
+        elif op.name == "tf.Const":
+            continue
+        else:
+            is_control = op.name.endswith("Region")
+            blocks = op.blocks if is_control else ()
+            nested.append(max([_held_bytes(b, for_tail, survey, op) for b in blocks], default=0))
+            for inner in op.walk() if op.regions else (op,):
+                last_use.update({v: len(nested) for v in inner.operands if v in last_use})
+        last_use.update(dict.fromkeys(op.results, len(nested)))
+    results = owner.results if owner.name == CLUSTER else ()
+    kept = [v for i, v in enumerate(end.operands) if not results or results[i] not in for_tail]
+    sent.update(dict.fromkeys(end.operands, len(nested)))
+    last_use.update(dict.fromkeys(kept, len(nested)))
+    changes = [0.0] * (len(nested) + 1)
+    for value, position in sent.items():
+        if last_use.get(value, position) < position:
+            changes[last_use[value]] += survey.model.priced_bytes(value.type)
+            changes[position] -= survey.model.priced_bytes(value.type)
+    return max(map(sum, zip(accumulate(changes), nested, strict=False)), default=0)
