@@ -7,7 +7,6 @@ import hashlib
 import os
 import re
 import shlex
-from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
@@ -16,8 +15,9 @@ from tqdm import tqdm
 
 from eqsat.batch.workers import Workers, open_workers
 from eqsat.cli import options as shared
+from eqsat.engine.rulefiles import RuleOptions, all_files
 from eqsat.files import read_module, write_text
-from eqsat.fuzz.campaign import every_target, rule_files, run_campaign
+from eqsat.fuzz.campaign import every_target, run_campaign
 from eqsat.fuzz.judge import OUTPUT, judge
 from eqsat.fuzz.shards import Tally
 from eqsat.fuzz.strategies import PROGRAM
@@ -68,7 +68,7 @@ def main(arguments: list[str]) -> int:
     targets = [target] if target.passes or target.partition else every_target(target)
     tally = _run(targets, options)
     if target.subject is None:
-        _print_firings(targets, tally)
+        _print_firings(target.rules, tally)
     _print_outcomes(tally)
     for failure in tally.failures.values():
         _write_failure(failure, options)
@@ -145,15 +145,14 @@ def _executor(options: argparse.Namespace) -> Iterator[Workers | None]:
         raise error_at(Location("eqsat fuzz"), str(error)) from None
 
 
-def _print_firings(targets: list[Target], tally: Tally) -> None:
-    loaded = {file.path: file for t in targets for files in rule_files(t) for file in files}
-    firings = Counter(tally.firings)
+def _print_firings(rules: RuleOptions, tally: Tally) -> None:
+    """Every rule of the user's files, and of the built-in files that took part."""
     print("rule firings")
-    for path, file in loaded.items():
-        for name in dict.fromkeys(rule.name for rule in file.rules if rule.name):
-            print(f"{firings.pop(name, 0):>12,}  {os.path.basename(path)}: {name}")
-    for name, count in firings.items():
-        print(f"{count:>12,}  {' '.join(name.split())}")
+    for file in all_files(rules):
+        names = dict.fromkeys(rule.name for rule in file.rules)
+        if file.path in rules.files or not tally.firings.keys().isdisjoint(names):
+            for name in names:
+                print(f"{tally.firings[name]:>12,}  {os.path.basename(file.path)}: {name}")
 
 
 def _print_outcomes(tally: Tally) -> None:

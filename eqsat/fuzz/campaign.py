@@ -11,17 +11,24 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from typing import TypeVar
 
-from eqsat.engine.database import warm_database
-from eqsat.engine.rulefiles import RuleFile, built_in_files, user_files
+from eqsat.api import parse, print_module
+from eqsat.batch.rule_copies import RuleTexts, rule_texts
 from eqsat.fuzz import subject
-from eqsat.fuzz.contracts import PIPELINES, Programs
+from eqsat.fuzz.contracts import PIPELINES, PLAIN_PIPELINE, Programs
 from eqsat.fuzz.judge import contracts_of
-from eqsat.fuzz.shards import RuleTexts, Shard, Tally, rule_texts, run_shard, shrink_failure
+from eqsat.fuzz.shards import Shard, Tally, run_shard, shrink_failure
 from eqsat.fuzz.target import Failure, Target
-from eqsat.ir.core import Module, Operation
+from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import EqsatError, Location, error_at
-from eqsat.passes.job import PRELUDE
-from eqsat.passes.pipeline import PASSES, load_pass, pass_name, unknown_pass_message
+from eqsat.passes.job import Settings
+from eqsat.passes.pipeline import (
+    PASSES,
+    SATURATE,
+    pass_name,
+    require_readers,
+    run_pipeline,
+    unknown_pass_message,
+)
 
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
@@ -82,10 +89,9 @@ def plan(targets: Sequence[Target], examples: int | None, seed: int) -> Iterator
 def every_target(like: Target) -> list[Target]:
     """Each pass alone, and the usual pipelines, with the options of `like`.
 
-    A user's rules may name the tables of a pass, so only the targets that can load them are taken.
+    With a user's rules, only the targets that would run them are taken.
     """
     targets = [like._replace(passes=passes) for passes in [*zip(PASSES), *PIPELINES]]
-    targets = [each for each in targets if {*each.passes} <= PASSES.keys()]
     if like.syntax is not None:
         targets = [t for t in targets if all(like.syntax in each.eras for each in contracts_of(t))]
     usable, errors = [], []
@@ -99,18 +105,6 @@ def every_target(like: Target) -> list[Target]:
     return usable
 
 
-def rule_files(target: Target) -> list[list[RuleFile]]:
-    """The files that the target loads together, in each era."""
-    eras = [target.syntax] if target.syntax else contracts_of(target)[0].eras
-    passes = [load_pass(name) for name in target.passes]
-    found = []
-    for era in eras:
-        module = Module(Operation("builtin.module"), syntax=era)
-        names = dict.fromkeys([*PRELUDE, *(name for each in passes for name in each.files(module))])
-        found.append(built_in_files(names, target.rules) + user_files(target.rules))
-    return found
-
-
 def _checked(target: Target) -> Target:
     """A broken rule file or command is one error, and not a failure of every program."""
     here = Location("eqsat fuzz")
@@ -120,20 +114,21 @@ def _checked(target: Target) -> Target:
         if pass_name(spelling) is None:
             raise error_at(here, unknown_pass_message(spelling))
     target = target._replace(passes=tuple(filter(None, map(pass_name, target.passes))))
+    era = target.syntax or contracts_of(target)[0].eras[0]
+    empty = parse("func.func @main() {\n  return\n}").replace(syntax=era)
+    settings = Settings(target.rules, target.ops)
     if target.subject is not None:
-        _probe(target.subject, target)
+        _probe(target.subject, target.passes, empty)
+    elif target.partition is None:
+        require_readers(target.passes, target.rules)
+        run_pipeline(empty, target.passes, settings, era)
     else:
-        for files in rule_files(target):
-            warm_database(files, target.rules.disabled)
+        run_pipeline(empty, [*PLAIN_PIPELINE, SATURATE], settings, era)
     return target
 
 
-def _probe(command: str, target: Target) -> None:
-    era = target.syntax or contracts_of(target)[0].eras[0]
-    empty = (
-        f"module {{\n  {'func' if era == 2020 else 'func.func'} @main() {{\n    return\n  }}\n}}\n"
-    )
-    (reply,) = subject.transform(command, target.passes, [empty])
+def _probe(command: str, passes: Sequence[str], empty: Module) -> None:
+    (reply,) = subject.transform(command, passes, [print_module(empty)])
     if reply.status or not reply.output.strip():
         said = reply.errors.strip().rpartition("\n")[2] or "it printed nothing"
         raise error_at(Location("--subject"), f"'{command}' fails on an empty function: {said}")

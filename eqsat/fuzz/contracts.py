@@ -14,7 +14,7 @@ from eqsat.ir import types
 from eqsat.ir.core import Module, Operation, Syntax
 from eqsat.ir.diagnostics import EqsatError
 from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import HOIST, WRAP, run_pipeline
+from eqsat.passes.pipeline import HOIST, SATURATE, WRAP, run_pipeline
 from eqsat.tf.calls import callees
 
 CLUSTER = "tf-tpu-outside-compilation-cluster"
@@ -134,9 +134,12 @@ CONTRACTS = {
         eras=(2024, 2020),
     ),
     SIMPLIFY: Contract(lambda _: strategies.token_graphs(), missed=duties.simplified),
-    SPMD: Contract(lambda _: strategies.dtensor_programs(), idempotent=False),
+    SPMD: Contract(lambda _: strategies.dtensor_programs(), duties.pairs_lowered, idempotent=False),
     LOWER: Contract(
         lambda _: strategies.dtensor_programs(expanded=True), duties.pairs_lowered, idempotent=False
+    ),
+    SATURATE: Contract(
+        lambda _: strategies.clusters(algebra=True), idempotent=False, same_side=False
     ),
 }
 
@@ -147,11 +150,13 @@ PARTITION = Contract(
     same_side=False,
 )
 
+PLAIN_PIPELINE = (MARK, HEAD_TAIL, EXTRACT)
+
 PIPELINES = (
     (WRAP, HOIST),
     (HOIST, WRAP),
     (MARK, EXPANSION, HEAD_TAIL, EXTRACT),
-    (MARK, HEAD_TAIL, EXTRACT, OUTLINE, TOKENS, SIMPLIFY),
+    (*PLAIN_PIPELINE, OUTLINE, TOKENS, SIMPLIFY),
     (SPMD, LOWER),
 )
 """The sequences that a campaign over everything runs, besides each pass alone."""

@@ -26,7 +26,7 @@ def _truth(flag: bool) -> str:
 
 def _predicate(b: Statements, dice: Dice) -> Value:
     if dice.chance(0.5):
-        operands = [b.need(dice, FLOAT), b.constant("0.0", FLOAT)]
+        operands = [b.need(dice, FLOAT), b.constant(0, FLOAT)]
         return b.emit("tf.Greater", operands, [BOOLEAN], marked=b.may_mark and dice.chance(0.3))[0]
     return b.need(dice, BOOLEAN)
 

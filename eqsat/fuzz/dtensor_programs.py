@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from eqsat.fuzz.builder import Attributes, Dice, function, tensor
+from eqsat.fuzz.statements import FLOAT, dense
 from eqsat.ir.attributes import quote
 from eqsat.ir.core import Block, Module, Operation, Region, Value
 
@@ -101,7 +102,7 @@ class _Program:
     def _compute(self, dice: Dice, mesh: _Mesh) -> None:
         value, shape, sharded = dice.pick(mesh.values[:3])
         if dice.chance(0.3):
-            mesh.add("tf.Const", (), {"value": "dense<2.0> : tensor<f32>"}, ())
+            mesh.add("tf.Const", (), dense(2, FLOAT), ())
         fitting = [each for each, *kind in mesh.values if kind in ([shape, sharded], [(), False])]
         name = dice.pick(["tf.Sub", "tf.Mul"])
         mesh.add(name, [value, dice.pick(fitting)], {}, shape, sharded)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import textwrap
 import traceback
@@ -10,13 +9,15 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from eqsat.api import parse
+from eqsat.engine.rulefiles import rules_directory
 from eqsat.engine.saturation import Limits, Statistics
 from eqsat.fuzz import subject
-from eqsat.fuzz.contracts import CONTRACTS, EXTRACT, HEAD_TAIL, MARK, PARTITION, Contract, Duty
+from eqsat.fuzz.contracts import CONTRACTS, PARTITION, PLAIN_PIPELINE, Contract, Duty
 from eqsat.fuzz.survey import Survey
-from eqsat.fuzz.target import Outcome, Target
+from eqsat.fuzz.target import Outcome, Partition, Target
 from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import EqsatError
+from eqsat.partition.result import Options, Partitioned
 from eqsat.passes.job import Runner, Settings
 from eqsat.passes.pipeline import deep_recursion, default_syntax, load_pass, run_pipeline
 from eqsat.semantics import check
@@ -191,9 +192,9 @@ class _Trial:
         return outcome
 
     def _repeat(self, result: Module) -> None:
-        """A user's rule file, even an empty one, puts every op in the database."""
+        """Naming a folder of rules, as any rule file does, puts every op in the database."""
         passes, everything = self.target.passes, self._settings()
-        everything.rules = everything.rules._replace(files=(os.devnull,))
+        everything.rules = everything.rules._replace(directory=rules_directory(everything.rules))
         if self._text(self.program, passes, everything) != self.output:
             self._fail(_UNSTABLE, "a second run, with every op in the database, differs")
         if self.contracts[-1].idempotent:
@@ -208,4 +209,26 @@ class _Trial:
             return str(error)
 
     def _judge_partition(self) -> Outcome:
-        raise NotImplementedError(MARK, HEAD_TAIL, EXTRACT)
+        try:
+            found = self._partition(self._settings(self.statistics))
+        except EqsatError as error:
+            self._blame(error, self._plain_pipeline_refuses())
+        self._hold(PARTITION.illegal, self.program, found.module)
+        outcome = self._compare(self._reread(print_module(found.module)))
+        ours, plain = found.traffic.cost, found.baseline.cost
+        if ours > plain:
+            self._fail("cost", f"the plan costs {ours}, and the plain pipeline's {plain}")
+        if self.repeats and print_module(self._partition(self._settings()).module) != self.output:
+            self._fail(_UNSTABLE, "a second run gives another plan")
+        return outcome
+
+    def _partition(self, settings: Settings) -> Partitioned:
+        from eqsat.partition.optimiser import optimise
+
+        placement, algebra = self.target.partition or Partition()
+        options = Options(placement, algebra, self.target.strict_order)
+        return optimise(self.program, options, settings, self.program.syntax)
+
+    def _plain_pipeline_refuses(self) -> bool:
+        plain = Target(PLAIN_PIPELINE, syntax=self.program.syntax, ops=self.target.ops)
+        return judge(plain, [self.program], repeat=False)[0].status == "refused"

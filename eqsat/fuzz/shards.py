@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-import os
 import random
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +15,7 @@ import hypothesis
 from hypothesis import strategies as st
 
 from eqsat.api import parse
-from eqsat.engine.rulefiles import RuleOptions, all_files, user_files
+from eqsat.batch.rule_copies import RuleTexts, local_rules
 from eqsat.engine.saturation import Statistics
 from eqsat.fuzz.contracts import Programs
 from eqsat.fuzz.judge import REPEATS, contracts_of, in_era, judge
@@ -32,9 +30,6 @@ _SHRINK_BATCH = 24
 _MOST_BARREN_RUNS = 5
 _REPEAT_EVERY = 5
 """One program in so many is also transformed again, which triples its cost."""
-
-RuleTexts = tuple[tuple[str, str], ...]
-"""The path and text of each rule file that is not built in, for a machine that lacks them."""
 
 
 class Shard(NamedTuple):
@@ -132,7 +127,8 @@ def run_shard(shard: Shard) -> Tally:
     strategy = shard.strategy() if shard.strategy else programs_for(shard.target)
     programs = draw(strategy, shard.seed, shard.examples)
     tally, statistics, generated = Tally(), Statistics(), shard.strategy is None
-    with _local(shard.target, shard.rule_texts) as target:
+    with local_rules(shard.target.rules, shard.rule_texts) as (rules, originals):
+        target = shard.target._replace(rules=rules)
         for index, batch in enumerate([programs] if target.subject else [[p] for p in programs]):
             repeat = index % _REPEAT_EVERY == 1
             outcomes = judge(target, batch, generated, repeat, statistics)
@@ -143,14 +139,17 @@ def run_shard(shard: Shard) -> Tally:
                     tally.keep(Failure(exact, program.source.text, outcome, generated))
             if time.monotonic() > deadline or (shard.fail_fast and tally.failures):
                 break
-    tally.firings = +statistics.matches
+    for name, count in (+statistics.matches).items():
+        # A rule without a name goes by its file and line.
+        path, colon, line = name.partition(":")
+        tally.firings[originals.get(path, path) + colon + line] = count
     return tally
 
 
 def shrink_failure(failure: Failure, rule_texts: RuleTexts = ()) -> Failure:
     """A program that fails in the same way, from which no edit can take more."""
-    with _local(failure.target, rule_texts) as target:
-        smallest = [failure]
+    with local_rules(failure.target.rules, rule_texts) as (rules, _):
+        target, smallest = failure.target._replace(rules=rules), [failure]
 
         def still_fails(programs: Sequence[Module]) -> list[bool]:
             outcomes = judge(
@@ -170,30 +169,3 @@ def shrink_failure(failure: Failure, rule_texts: RuleTexts = ()) -> Failure:
             return failure
         text = shrink(module, still_fails, _SHRINK_BATCH if target.subject else 1).source.text
     return next(each for each in smallest if each.program == text)
-
-
-def rule_texts(rules: RuleOptions) -> RuleTexts:
-    files = user_files(rules) if rules.directory is None else all_files(rules)
-    return tuple((file.path, file.text) for file in files)
-
-
-@contextmanager
-def _local(target: Target, texts: RuleTexts) -> Iterator[Target]:
-    """The target, with copies of its rule files if this machine does not have the same ones."""
-    try:
-        is_same = not texts or rule_texts(target.rules) == texts
-    except EqsatError:
-        is_same = False
-    if is_same:
-        yield target
-        return
-    with tempfile.TemporaryDirectory(prefix="eqsat-rules-") as folder:
-        copies = {}
-        for index, (path, text) in enumerate(texts):
-            name = f"{index}.user" if path in target.rules.files else os.path.basename(path)
-            copies[path] = os.path.join(folder, name)
-            with open(copies[path], "w", encoding="utf-8", errors="surrogateescape") as file:
-                file.write(text)
-        files = tuple(copies[path] for path in target.rules.files)
-        directory = None if target.rules.directory is None else folder
-        yield target._replace(rules=target.rules._replace(files=files, directory=directory))

@@ -56,6 +56,12 @@ def shape_of(value: Value) -> tuple[int | None, ...] | None:
     return found.shape if found else None
 
 
+def dense(contents: object, type: str) -> Attributes:
+    """A constant's attributes, with floats as MLIR prints them."""
+    text = f"{contents:e}" if type.endswith("f32>") else contents
+    return {"value": f"dense<{text}> : {type}"}
+
+
 def like(value: Value, element: str) -> str:
     return tensor(shape_of(value), element)
 
@@ -133,9 +139,9 @@ class Statements(Builder):
     def number(self, dice: Dice) -> Value:
         return self.choose(dice, is_number, dice.pick(self.style.fresh_types))
 
-    def constant(self, text: object, type: str, local: bool = False) -> Value:
+    def constant(self, contents: object, type: str, local: bool = False) -> Value:
         """A constant that stands ahead of the cluster, as in real programs, or else right here."""
-        value = {"value": f"dense<{text}> : {type}"}
+        value = dense(contents, type)
         if local or self.in_callee:
             return self.add("tf.Const", (), [type], value, hidden=True)[0]
         with self.at_top():

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from hypothesis import strategies as st
 
@@ -33,6 +34,9 @@ class Drawn(Module):
 
     def __repr__(self) -> str:
         return f"eqsat.parse(r'''\n{self.source.text}''')"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))
 
 
 def clusters(

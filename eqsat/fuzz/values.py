@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from eqsat.fuzz.builder import Dice, tensor
-from eqsat.fuzz.statements import FLOAT, INTEGER, Statements, is_number, like, shape_of
+from eqsat.fuzz.statements import FLOAT, INTEGER, Statements, dense, is_number, like, shape_of
 from eqsat.ir import types
 from eqsat.ir.attributes import quote
 from eqsat.ir.core import Value
@@ -58,7 +58,7 @@ def binary(b: Statements, dice: Dice) -> None:
     name = dice.pick(["tf.Sub", "tf.AddV2", "tf.Mul", "tf.Maximum"])
     scalar, kind, sizes = tensor((), _element(first)), dice.below(6), _sizes(first.type)
     if kind == 3:
-        second = b.constant("2.0" if scalar == FLOAT else 2, scalar, local=dice.chance(0.5))
+        second = b.constant(2, scalar, local=dice.chance(0.5))
     elif kind == 4:
         second = b.need(dice, scalar)
     elif kind == 5 and sizes:
@@ -73,7 +73,7 @@ def with_scalars(b: Statements, dice: Dice) -> None:
     """An elementwise op whose other operands are scalars. A division can fail."""
     value, name = b.number(dice), dice.pick(["tf.ClipByValue", "tf.FloorDiv", "tf.Sub"])
     scalar = tensor((), _element(value))
-    low, high = (b.constant(float(n) if scalar == FLOAT else n, scalar) for n in (2, 5))
+    low, high = (b.constant(n, scalar) for n in (2, 5))
     operands = [value, low, high] if name == "tf.ClipByValue" else [value, low]
     b.emit(
         name, operands[::-1] if dice.chance(0.5) and not operands[2:] else operands, [value.type]
@@ -99,8 +99,8 @@ def cast(b: Statements, dice: Dice) -> None:
 
 
 def constant(b: Statements, dice: Dice) -> None:
-    text, type = dice.pick([("1.5", FLOAT), ("3", INTEGER), ("0.5", MATRIX)])
-    b.emit("tf.Const", (), [type], {"value": f"dense<{text}> : {type}"})
+    contents, type = dice.pick([(1.5, FLOAT), (3, INTEGER), (0.5, MATRIX)])
+    b.emit("tf.Const", (), [type], dense(contents, type))
 
 
 def several_results(b: Statements, dice: Dice) -> None:

@@ -1,0 +1,64 @@
+"""A run of the whole test suite fails if some built-in rule never matched in it."""
+
+from pathlib import Path
+
+import pytest
+
+from eqsat.engine.database import Database
+from eqsat.engine.rulefiles import RuleOptions, all_files
+
+
+class RuleCoverage:
+    def __init__(self, config):
+        self.config = config
+        self.fired = set()
+        self.idle = []
+        self.patch = pytest.MonkeyPatch()
+
+    def pytest_sessionstart(self):
+        run = Database.run
+
+        def recording(*arguments, **options):
+            progress = run(*arguments, **options)
+            self.fired.update(
+                n for n, count in progress.report.num_matches_per_rule.items() if count
+            )
+            return progress
+
+        self.patch.setattr(Database, "run", recording)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node):
+        self.fired.update(getattr(node, "workeroutput", {}).get("fired_rules", ()))
+
+    def pytest_sessionfinish(self, session):
+        self.patch.undo()
+        if hasattr(self.config, "workeroutput"):
+            self.config.workeroutput["fired_rules"] = sorted(self.fired)
+        elif session.exitstatus in (0, 1) and self._ran_everything(session):
+            self.idle = [
+                f"{file.locate(rule.start)}: {rule.name}"
+                for file in all_files(RuleOptions())
+                for rule in file.rules
+                if rule.name not in self.fired
+            ]
+            if self.idle:
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter):
+        if self.idle:
+            terminalreporter.section("FAILED: rules that no test made fire", red=True)
+            terminalreporter.line("\n".join(self.idle))
+
+    def _ran_everything(self, session):
+        config = self.config
+        filters = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "collectonly")
+        if session.shouldfail or any(config.getoption(name, None) for name in filters):
+            return False
+        asked = [Path(config.invocation_params.dir, each).resolve() for each in config.args]
+        suites = [(config.rootpath / each).resolve() for each in config.getini("testpaths")]
+        return all(any(suite.is_relative_to(path) for path in asked) for suite in suites)
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(RuleCoverage(config))
