@@ -43,9 +43,10 @@ def run_batch(
     if host_mesh is not None:
         settings.host_mesh = parse_host_mesh(str(host_mesh))
     names = tuple(map(_checked, [passes] if isinstance(passes, str) else passes))
+    paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     return run_recipe(
         Recipe(Passes(names, syntax), settings),
-        map(os.fspath, [inputs] if isinstance(inputs, str | os.PathLike) else inputs),
+        [os.fspath(path) for path in paths],
         os.fspath(out),
         jobs=jobs,
         scheduler=scheduler,

@@ -159,7 +159,7 @@ def _answer(request: bytes, replies: IO[bytes]) -> bytes:
 
 
 def _end_with_parent() -> None:
-    """Linux ends the child at once, even inside egglog. Elsewhere it ends after the current call."""
+    """Linux ends the child at once, even inside egglog. Elsewhere it finishes its call first."""
     if sys.platform == "linux":
         import ctypes
 

@@ -1,4 +1,4 @@
-"""What a batch does to each file, packed so that it can run on a machine without the user's files."""
+"""What a batch does to each file, packed to run on a machine without the user's files."""
 
 from __future__ import annotations
 

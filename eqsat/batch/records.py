@@ -38,7 +38,7 @@ class Record(NamedTuple):
 
 
 class Journal:
-    """Records are appended as files finish, and the last one for an output is the one that holds."""
+    """Records are appended as files finish. The last one for an output holds."""
 
     def __init__(self, records: dict[str, Record], file: IO[str]) -> None:
         self.records = records

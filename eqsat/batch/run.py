@@ -1,4 +1,4 @@
-"""Running a batch. Only this process reads inputs and writes outputs; workers get and give bytes."""
+"""Running a batch. Only this process reads inputs and writes outputs."""
 
 from __future__ import annotations
 
@@ -43,7 +43,8 @@ class Summary(NamedTuple):
         files = f"{len(statuses):,} file{'' if len(statuses) == 1 else 's'}"
         return f"{files} in {self.seconds:.1f} s: {', '.join(counts)}"
 
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        return f"<Summary of {self}>"
 
 
 def run_recipe(
@@ -120,10 +121,8 @@ class _Batch:
         if self.force or last is None or last.recipe_sha256 != self.digest:
             return None
         # The input's name counts, because `host_mlir_module` attributes quote it.
-        is_current = last.status != "failed" and (last.input, last.input_sha256) == (
-            item.input,
-            digest,
-        )
+        is_same = last.input == item.input and last.input_sha256 == digest
+        is_current = is_same and last.status != "failed"
         if not (is_current or item.in_place) or not self._holds(last):
             return None
         return last if last.status == "failed" else last._replace(status="skipped", cpu_seconds=0.0)
