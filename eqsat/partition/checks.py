@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.types import RESOURCE
+from eqsat.partition.mobility import CHEAP
 from eqsat.partition.skeleton import captured, is_marked
 from eqsat.passes.job import Job, Pass, Runner, Settings
 from eqsat.tf.calls import callees
@@ -26,28 +29,29 @@ def _prepare(job: Job) -> list[Operation]:
     has_writes = any(_may_write_variable(op, job) for op in job.sites.ops)
     focus = []
     for cluster in job.clusters:
-        checks = _bypassable(cluster, job, has_writes)
-        job.facts["bypassed-check"].extend([(site[op],) for op in checks])
-        if checks and has_writes:
-            job.facts["awaits-checks"].append((site[cluster.body.operations[-1]],))
+        end = cluster.body.operations[-1]
+        returns = zip(cluster.results, end.operands, strict=True)
+        written = {
+            value for result, value in returns if has_writes and not _only_leaves(result, job)
+        }
+        checks = _bypassable(cluster, written, job)
+        awaited = _sources(cluster, written, lambda _: False)
+        for check in checks:
+            job.facts["bypassed-check"].append((site[check],))
+            if check.results[0] in awaited:
+                job.facts["awaited-check"].append((site[check], site[end]))
         focus += checks
     return focus
 
 
-def _bypassable(cluster: Operation, job: Job, has_writes: bool) -> list[Operation]:
-    *ops, end = cluster.body.operations
-    on_device = [op for op in ops if not is_marked(op)]
-    used_there = {value for op in on_device for value in captured(op)}
-    made_there = {value for op in on_device if op.name != "tf.Const" for value in op.results}
+def _bypassable(cluster: Operation, written: set[Value], job: Job) -> list[Operation]:
+    """`written` are the returned values that may reach a variable."""
+    ops = cluster.body.operations[:-1]
+    on_device = [op for op in ops if not is_marked(op) and op.name != "tf.Const"]
+    wanted = {v for op in ops if not is_marked(op) or op.name in CHEAP for v in captured(op)}
     # The acknowledgement holds back only what the device itself returns.
-    guarded = {
-        value
-        for result, value in zip(cluster.results, end.operands, strict=True)
-        if has_writes and value not in made_there and not _only_leaves(result, job)
-    }
-    for op in reversed(ops):
-        if not guarded.isdisjoint(op.results) or _must_wait(op, job):
-            guarded.update(captured(op))
+    from_host = written.difference(*[op.results for op in on_device])
+    guarded = _sources(cluster, from_host, lambda op: _must_wait(op, job))
     return [
         op
         for op in ops
@@ -55,9 +59,20 @@ def _bypassable(cluster: Operation, job: Job, has_writes: bool) -> list[Operatio
         and is_marked(op)
         and len(op.operands) == len(op.results) == 1
         and op.operands[0].type == op.results[0].type
-        and op.results[0] in used_there
+        and op.results[0] in wanted
         and op.results[0] not in guarded
     ]
+
+
+def _sources(
+    cluster: Operation, values: set[Value], is_sink: Callable[[Operation], bool]
+) -> set[Value]:
+    """`values`, and all that they or the sinks are computed from."""
+    found = set(values)
+    for op in reversed(cluster.body.operations[:-1]):
+        if not found.isdisjoint(op.results) or is_sink(op):
+            found.update(captured(op))
+    return found
 
 
 def _must_wait(op: Operation, job: Job) -> bool:

@@ -188,13 +188,12 @@ class Choices:
 
     def _returns(self, value: Value, sides: set[Side]) -> Iterator[Option]:
         root, number = self.skeleton.root, self._graph.number(value)
-        if sides == {HOST}:
+        if sides == {HOST} or not self._can_cross(number):
             yield Option(RETURN, (self._goal(number, HOST, root),))
             return
-        if self._can_cross(number) or self._has_local(Goal(DEVICE, root, number)):
-            yield Option(RETURN, (self._goal(number, DEVICE, root),))
-        if self._has_local(Goal(HOST, root, number)):
-            price = self._crossing(number) if DEVICE in sides else 0
+        yield Option(RETURN, (self._goal(number, DEVICE, root),))
+        if number in self.placement.host_fed and self._has_local(Goal(HOST, root, number)):
+            price = self._crossing(number) if sides else 0
             yield Option(RETURN, (self._goal(number, HOST, root),), price)
 
     def _ways(self, goal: Goal) -> Iterator[Option]:
@@ -216,7 +215,8 @@ class Choices:
             needs = tuple([self._goal(operand, side, block) for operand in node.operands])
             yield Option(COMPUTE, needs, cost * runs, node, is_new)
         other = Goal(DEVICE if side is HOST else HOST, block, number)
-        if self._can_cross(number) and self._has_local(other):
+        may_gain = side is HOST or number in self.placement.host_fed
+        if may_gain and self._can_cross(number) and self._has_local(other):
             needs = (self._goal(number, other.side, block),)
             yield Option(UP if side is HOST else DOWN, needs, self._crossing(number) * runs)
 

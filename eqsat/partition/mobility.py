@@ -101,13 +101,15 @@ def _near_the_host(skeleton: Skeleton, candidates: list[Operation]) -> set[Opera
     users: defaultdict[Value, list[Operation]] = defaultdict(list)
     for op in candidates:
         for value in op.operands:
-            users[value].append(op)
+            if not skeleton.survey.is_constant(value):
+                users[value].append(op)
     eligible = set(candidates)
     layer = [op for op, side in skeleton.side.items() if side in (HOST, BOTH)]
     near = set(layer)
     for _ in range(_RADIUS):
-        found = [producer.get(value) for op in layer for value in skeleton.operands(op)]
-        found += [user for op in layer for value in op.results for user in users.get(value, ())]
+        values = {value for op in layer for value in (*skeleton.operands(op), *op.results)}
+        found = [producer.get(value) for value in values]
+        found += [user for value in values for user in users.pop(value, ())]
         fresh = {op for op in found if op in eligible and op not in near}
         layer = [op for op in fresh if op and op.name != CONSTANT]
         near.update(layer)

@@ -51,6 +51,28 @@ class Placement:
                 if side is HOST:
                     self._host_names.add(node.name)
                     self._host_selections.add((node.name, node.operands[1:]))
+        self.host_fed = self._find_host_fed()
+        """The classes that the device may gain by receiving. It can make any other for nothing."""
+
+    def _find_host_fed(self) -> set[int]:
+        graph, skeleton = self.graph, self._skeleton
+        values = [v for op, side in skeleton.side.items() if side is HOST for v in op.results]
+        values += [v for v in skeleton.outer_values if not skeleton.survey.lives_on_device(v)]
+        stack = [graph.number(value) for value in values]
+        users = defaultdict(list)
+        for number, nodes in enumerate(graph.nodes):
+            for node in nodes:
+                for operand in node.operands:
+                    users[operand].append(number)
+                if node not in self.origins and not self._may_run(node, DEVICE):
+                    stack.append(number)
+        found = set(self.constants)
+        while stack:
+            number = stack.pop()
+            if number not in found:
+                found.add(number)
+                stack += users.get(number, ())
+        return found.difference(self.constants)
 
     def is_fixed(self, op: Operation) -> bool:
         """Whether the op runs just once, on its own side, whatever is chosen."""

@@ -11,6 +11,8 @@ Terms = Iterable[tuple[int, float]]
 
 _MOST_NODES = 200
 """Branch-and-bound nodes. A limit on time would make the result differ from run to run."""
+_LARGEST_TO_BRANCH = 8000
+"""Variables and rows. Above this even the first node can take long."""
 _DEAREST = 1e15
 """HiGHS takes much larger costs for infinite."""
 
@@ -62,7 +64,7 @@ class Program:
         values = [value for value, whole in zip(solution.values, self._whole, strict=True) if whole]
         if all(abs(value - round(value)) < 1e-7 for value in values):
             return solution
-        return self._run(whole=True)
+        return self._run(whole=True) if self.size <= _LARGEST_TO_BRANCH else None
 
     def _run(self, whole: bool) -> Solution | None:
         import highspy

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from eqsat.ir.core import Block
-from eqsat.partition.choices import INHERIT, Choices, Option
+from eqsat.partition.choices import CONSTANT, INHERIT, Choices, Option
 from eqsat.partition.formulation import Formulation
 from eqsat.partition.levels import (
     Cycle,
@@ -21,8 +21,10 @@ from eqsat.partition.levels import (
 )
 from eqsat.partition.skeleton import CannotOptimise
 
-WINDOW = 2000
-"""The most goals with a choice that one integer program decides."""
+LARGEST_WHOLE = 8000
+"""The most goals with a choice that one program decides."""
+WINDOW = 600
+"""How many it decides at a time otherwise."""
 LARGEST_LEVELLED = 2500
 """The most variables and rows of a program with levels, which is far harder."""
 _MOST_CUTS = 20
@@ -94,8 +96,8 @@ class _Solver:
         if not self._open:
             return Outcome(self._cheapest([self._level(self._settled)]), self._bound)
         found: list[Levelled | None] = []
-        limit = f"more than {WINDOW:,} choices, which were made a part at a time"
-        if len(self._open) <= WINDOW:
+        limit = f"more than {LARGEST_WHOLE:,} choices, which were made a part at a time"
+        if len(self._open) <= LARGEST_WHOLE:
             limit = self._solve_whole(found)
         if limit:
             found.append(self._descend(as_written(self._choices)))
@@ -136,9 +138,7 @@ class _Solver:
     def _acyclic_optimum(self, formulation: Formulation) -> tuple[Levelled | None, float, str]:
         for _ in range(_MOST_CUTS):
             solution = formulation.program.solve()
-            limit = (
-                "" if solution and solution.is_optimal else "the limit on branch-and-bound nodes"
-            )
+            limit = "" if solution and solution.is_optimal else "the limit on branch and bound"
             if solution is None:
                 return None, 0, limit
             pick = self._settled | formulation.read(solution)
@@ -180,7 +180,18 @@ class _Descent:
             if self._uses[goal] == (change > 0):
                 stack += self.pick[goal].needs
 
+    def _widened(self, goals: Sequence[int]) -> list[int]:
+        """`goals`, and the unused ones that their options need, up to as many again."""
+        found, seen = list(goals), set(goals)
+        for goal in found:
+            for need in [need for option in self._choices.options[goal] for need in option.needs]:
+                if need not in seen and not self._uses[need] and len(found) < 2 * WINDOW:
+                    seen.add(need)
+                    found.append(need)
+        return found
+
     def improve(self, goals: Sequence[int]) -> None:
+        goals = self._widened(goals)
         window = set(goals)
         live = [goal for goal in goals if self._uses[goal]]
         inner = Counter([need for goal in live for need in self.pick[goal].needs])
@@ -207,8 +218,10 @@ class _Descent:
     def _is_usable(self, goal: int, option: Option, window: set[int]) -> bool:
         choices, deadline = self._choices, self._deadline
         outside = [need for need in option.needs if need not in window]
-        if not all(self._uses[need] and goal not in self.pick[need].needs for need in outside):
-            return False
+        for need in outside:
+            is_met = self._uses[need] or self.pick[need].kind is CONSTANT
+            if not is_met or goal in self.pick[need].needs:
+                return False
         if option.kind is INHERIT:
             return deadline[option.needs[0]] <= deadline[choices.owner(goal)]
         return option_level(choices, goal, option, deadline) <= deadline[goal]
