@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
 from eqsat.ir.attributes import as_bool
 from eqsat.ir.core import Module, Operation
@@ -65,15 +65,14 @@ every call would repeat the whole list, and a long chain of calls would take qua
 _NOTHING: Footprint = {}
 
 
-@dataclass
-class _Summary:
+class _Summary(NamedTuple):
     """A function as its callers see it."""
 
-    footprint: Footprint = field(default_factory=dict)
+    footprint: Footprint = _NOTHING
     """Without the function's arguments."""
     is_ordered: bool = False
     """It has effects that order it, other than assertions."""
-    returned: dict[int, dict[Resource, None]] = field(default_factory=dict)
+    returned: Mapping[int, dict[Resource, None]] = {}
     """What each result may name."""
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 MARKER = "_xla_outside_compilation"
@@ -43,7 +43,8 @@ BUILT_IN_OPS = OpTable()
 
 @cache
 def _rows() -> dict[str, str]:
-    lines = Path(__file__).with_name("ops.tsv").read_text(encoding="utf-8").splitlines()
+    with open(os.path.join(os.path.dirname(__file__), "ops.tsv"), encoding="utf-8") as file:
+        lines = file.read().splitlines()
     return {line.partition("\t")[0]: line for line in lines[1:]}
 
 
