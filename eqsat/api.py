@@ -8,12 +8,13 @@ from collections.abc import Iterable, Sequence
 
 from eqsat import syntax as _syntax
 from eqsat.engine.rulefiles import RuleOptions, rules_directory, unknown_rules
+from eqsat.engine.saturation import Limits, Statistics
 from eqsat.files import read_module
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location, error_at
 from eqsat.ir.verifier import verify
 from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import run_pipeline
+from eqsat.passes.pipeline import require_readers, run_pipeline
 from eqsat.tf.meshes import Mesh, parse_host_mesh
 from eqsat.tf.ops import BUILT_IN_OPS, OpTable
 
@@ -47,6 +48,8 @@ def run_passes(
     disable_rules: str | Iterable[str] = (),
     ops: OpTable = BUILT_IN_OPS,
     host_mesh: Mesh | str | None = None,
+    limits: Limits | None = None,
+    statistics: Statistics | None = None,
     diagnostics: list[Diagnostic] | None = None,
 ) -> Module:
     """A new module: `module` after one pass or several, named as for `eqsat opt`.
@@ -54,10 +57,12 @@ def run_passes(
     Warnings, and errors that do not stop a pass, are appended to `diagnostics`. Without that list,
     such errors raise `EqsatError` like any other, and warnings go to `warnings.warn`.
     """
-    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops)
+    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits, statistics)
+    passes = [passes] if isinstance(passes, str) else passes
+    require_readers(passes, settings.rules)
     if host_mesh is not None:
         settings.host_mesh = parse_host_mesh(str(host_mesh))
-    result = run_pipeline(module, [passes] if isinstance(passes, str) else passes, settings, syntax)
+    result = run_pipeline(module, passes, settings, syntax)
     deliver(settings.diagnostics, diagnostics)
     return result
 

@@ -8,6 +8,7 @@ import sys
 from eqsat.cli import options as shared
 from eqsat.files import display_name, read_text, write_text
 from eqsat.passes.lit import optimise_text
+from eqsat.passes.pipeline import require_readers
 
 
 def build_parser() -> shared.Parser:
@@ -19,6 +20,7 @@ def build_parser() -> shared.Parser:
     _add_switch(parser, "verify-diagnostics", "expect the errors that comments announce")
     _add_switch(parser, "allow-unregistered-dialect", argparse.SUPPRESS)
     shared.add_rule_options(parser)
+    shared.add_statistics(parser)
     return parser
 
 
@@ -30,6 +32,7 @@ def main(arguments: list[str]) -> int:
     parser = build_parser()
     options = parser.parse_with_passes(arguments)
     settings = shared.settings_from(parser, options)
+    require_readers(options.passes, settings.rules)
     outcome = optimise_text(
         read_text(options.file),
         display_name(options.file),
@@ -41,6 +44,7 @@ def main(arguments: list[str]) -> int:
     )
     for diagnostic in outcome.diagnostics:
         print(diagnostic, file=sys.stderr)
+    shared.report_statistics(options, settings.statistics)
     # A file is written only if it is whole. A pipe gets the parts that succeeded, as from tf-opt.
     if outcome.complete or (options.output == "-" and options.split_input_file):
         write_text(options.output, outcome.text)

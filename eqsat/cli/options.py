@@ -5,12 +5,23 @@ from __future__ import annotations
 import argparse
 import math
 import re
+import sys
 from typing import NoReturn
 
+from eqsat.engine.database import Database
 from eqsat.engine.rulefiles import RuleOptions, unknown_rules
+from eqsat.engine.saturation import Limits, Statistics
+from eqsat.files import write_text
 from eqsat.passes.job import Settings
 from eqsat.passes.pipeline import PASSES, pass_name, unknown_pass_message
 from eqsat.tf.ops import BUILT_IN_OPS
+
+_LIMITS = {
+    "nodes": "rows that they may add to the e-graph",
+    "iterations": "turns that each rule may take",
+    "seconds": "time that they may run",
+    "megabytes": "memory that they may add",
+}
 
 
 class Parser(argparse.ArgumentParser):
@@ -69,6 +80,33 @@ def add_rule_options(parser: argparse.ArgumentParser) -> None:
     add("--disable-rule", action="append", default=[], metavar="NAME", help="leave out one rule")
     add("--ops", metavar="FILE", help="declare the effects and devices of ops, in TOML")
     add("--host-mesh", metavar="MESH", help="the CPU mesh that hosts DTensor's TPU mesh")
+    add = parser.add_argument_group("limits on rules that need not end").add_argument
+    for field, what in _LIMITS.items():
+        add(
+            f"--max-{field}",
+            type=seconds if field == "seconds" else count,
+            default=getattr(Limits(), field),
+            metavar="N",
+            help=f"{what} (default %(default)s)",
+        )
+
+
+def add_statistics(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("statistics").add_argument
+    add("--stats", action="store_true", help="print each rule's matches and time, and the sizes")
+    add("--stats-json", metavar="FILE", help="write the same as JSON")
+
+
+def report_statistics(options: argparse.Namespace, statistics: Statistics | None) -> None:
+    """Do what the flags of `add_statistics` ask for."""
+    if statistics is None:
+        return
+    from eqsat.workbench.statistics import statistics_json, statistics_text
+
+    if options.stats:
+        print(statistics_text(statistics), end="", file=sys.stderr)
+    if options.stats_json is not None:
+        write_text(options.stats_json, statistics_json(statistics))
 
 
 def settings_from(parser: argparse.ArgumentParser, options: argparse.Namespace) -> Settings:
@@ -89,7 +127,10 @@ def settings_from(parser: argparse.ArgumentParser, options: argparse.Namespace) 
             host_mesh = parse_host_mesh(options.host_mesh)
         except ValueError as error:
             parser.error(f"argument --host-mesh: {error}")
-    return Settings(rules, ops, host_mesh=host_mesh)
+    limits = Limits(*[getattr(options, f"max_{field}") for field in Limits._fields])
+    is_counted = getattr(options, "stats", False) or getattr(options, "stats_json", None)
+    Database.dies_on_interrupt = True
+    return Settings(rules, ops, limits, Statistics(True) if is_counted else None, host_mesh)
 
 
 def add_workers(parser: argparse.ArgumentParser, default: str) -> None:

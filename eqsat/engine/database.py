@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,11 +12,12 @@ from typing import Any, NamedTuple
 
 from eqsat.engine.facts import Facts
 from eqsat.engine.native import bindings
-from eqsat.engine.rulefiles import RULE_HEADS, RuleFile
+from eqsat.engine.rulefiles import OWN, RULE_HEADS, Form, RuleFile
 from eqsat.ir.diagnostics import EqsatError, Location, error_at
 
 _WARM_DATABASES = 16
-_SPAN = re.compile(r"In (\d+):(\d+)-[\d:]+ of ")
+_SPAN = re.compile(r"In (\d+):(\d+)-[\d:]+ of (\d+)@(\d+): ")
+"""A place in a form, which is labelled with its file's index and its offset there."""
 _local = threading.local()
 
 
@@ -26,26 +28,71 @@ class Progress(NamedTuple):
     report: bindings.RunReport
 
 
+class Step(NamedTuple):
+    """What runs at once: the built-in rules of a ruleset, or one rule of a user's."""
+
+    ruleset: str
+    rule: str = ""
+    location: Location | None = None
+
+
+Journal = list[tuple[str, bytes | int]]
+"""Each table that was loaded, with its rows, and each ruleset that ran, with its iterations."""
+
+
 class Database:
     """The rules of some files. Facts come and go inside `scope`."""
 
+    dies_on_interrupt = False
+    """egglog ignores signals. A command line can set this to let Ctrl-C end it inside a step."""
+
     def __init__(self, files: Sequence[RuleFile], disabled: frozenset[str] = frozenset()) -> None:
         self.files = files
+        self.disabled = disabled
+        self.rulesets = {"", *(name for file in files for name in file.rulesets)}
+        self.journal: Journal = []
+        """What has happened in this scope. Kept only if there are rules of a user's."""
+        self._user_steps: dict[str, tuple[str, Step]] = {}
+        """Each has a ruleset of its own. Beside it stands the one that its rule names."""
+        self._facts = Facts()
         self.broken = False
         """egglog was interrupted half way, so the database must not be used again."""
         self._egraph = bindings.EGraph()
         self._parsed: dict[str, list[Any]] = {}
-        for file in files:
-            self._declare(file, disabled)
+        for index, file in enumerate(files):
+            for form in file.forms:
+                if form.head not in RULE_HEADS or form.name not in disabled:
+                    self._declare(file, form, f"{index}@{form.start}")
 
-    def _declare(self, file: RuleFile, disabled: frozenset[str]) -> None:
-        """Run the file form by form, since some of egglog's messages name no place."""
-        with self._located_errors(file):
-            commands = self._egraph.parse_program(file.text, _label(file))
-        for form, command in zip(file.forms, commands, strict=True):
-            if form.head not in RULE_HEADS or form.name not in disabled:
-                with self._located_errors(file, form.start):
-                    self._egraph.run_program(command)
+    def _declare(self, file: RuleFile, form: Form, label: str) -> None:
+        """Run one form. egglog 13.2 copies the whole text that it parsed for each term in it."""
+        text = file.text[form.start : form.end]
+        with self._located_errors(file, form.start):
+            if file.is_users and form.head in RULE_HEADS:
+                text = self._apart(file, form)
+            self._egraph.run_program(*self._egraph.parse_program(text, label))
+
+    def _apart(self, file: RuleFile, form: Form) -> str:
+        """The rule in a ruleset of its own, so that what it does can be laid at its door."""
+        location = file.locate(form.start)
+        if form.ruleset not in self.rulesets or form.ruleset == "load":
+            raise error_at(location, f"there is no ruleset '{form.ruleset}' to add rules to")
+        own = f"{OWN}{len(self._user_steps)}"
+        self._user_steps[own] = form.ruleset, Step(own, form.name, location)
+        self._egraph.run_program(*self._egraph.parse_program(f"(ruleset {own})"))
+        # The last `:ruleset` holds.
+        return f"{file.text[form.start : form.end - 1]} :ruleset {own})"
+
+    @property
+    def has_user_rules(self) -> bool:
+        return bool(self._user_steps)
+
+    def steps(self, ruleset: str) -> list[Step]:
+        """One iteration of a ruleset is these, in order."""
+        own = [step for named, step in self._user_steps.values() if named == ruleset]
+        built_in = (rule for file in self.files if not file.is_users for rule in file.rules)
+        is_empty = self.has_user_rules and all(rule.ruleset != ruleset for rule in built_in)
+        return own if is_empty else [Step(ruleset), *own]
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -54,25 +101,46 @@ class Database:
         try:
             yield
         finally:
+            self.journal, self._facts = [], Facts()
             if not self.broken:
                 self.command("(pop)")
 
-    def command(self, text: str) -> list[Any]:
+    def command(self, text: str, at: Location | None = None) -> list[Any]:
         """Run one of the engine's own commands. Users' text goes through `load` instead."""
-        with self._located_errors(self.files[-1]):
+        with self._located_errors(self.files[-1], at=at):
             if text not in self._parsed:
                 self._parsed[text] = self._egraph.parse_program(text)
             return self._egraph.run_program(*self._parsed[text])
 
     def load(self, facts: Facts) -> None:
+        self._facts = facts
         for table, contents in facts.files():
-            with _as_file(contents) as path:
-                literal = path.replace("\\", "\\\\").replace('"', '\\"')
-                self.command(f'(input {table} "{literal}")')
+            self._input(table, contents)
+
+    def _input(self, table: str, contents: bytes) -> None:
+        if self._user_steps:
+            self.journal.append((table, contents))
+        with _as_file(contents) as path:
+            literal = path.replace("\\", "\\\\").replace('"', '\\"')
+            self.command(f'(input {table} "{literal}")')
+
+    def replay(self, journal: Journal) -> None:
+        for name, detail in journal:
+            if isinstance(detail, bytes):
+                self._input(name, detail)
+            else:
+                self.run(name, detail)
 
     def run(self, ruleset: str, iterations: int) -> Progress:
-        """Run a ruleset until nothing changes, at most `iterations` times. "" is the default one."""
-        (output,) = self.command(f"(run-schedule (repeat {iterations} (run {ruleset})))")
+        """Run a ruleset until nothing changes, at most `iterations` times. "" is the default."""
+        schedule = f"(run-schedule (repeat {iterations} (run {ruleset})))"
+        if self._user_steps:
+            self.journal.append((ruleset, iterations))
+            _, step = self._user_steps.get(ruleset, ("", Step(ruleset)))
+            with _fatal_interrupts(self.dies_on_interrupt):
+                (output,) = self.command(schedule, step.location)
+        else:
+            (output,) = self.command(schedule)
         report = output.report
         steps = report.iterations
         return Progress(not steps or not steps[-1].rule_set_report.changed, report)
@@ -82,11 +150,17 @@ class Database:
         (output,) = self.command("(print-size)")
         return dict(output.sizes)
 
-    def snapshot(self, facts: Facts) -> Snapshot:
-        return Snapshot(self._egraph, facts.restore)
+    def rows(self) -> int:
+        """The size of the e-graph, without the engine's own tables."""
+        return sum([size for name, size in self.sizes().items() if name[0] != OWN])
+
+    def snapshot(self, facts: Facts | None = None) -> Snapshot:
+        return Snapshot(self._egraph, (facts or self._facts).restore)
 
     @contextmanager
-    def _located_errors(self, file: RuleFile, offset: int = -1) -> Iterator[None]:
+    def _located_errors(
+        self, file: RuleFile, offset: int = -1, at: Location | None = None
+    ) -> Iterator[None]:
         try:
             yield
         except BaseException as error:
@@ -94,19 +168,23 @@ class Database:
             # A Rust panic arrives as a BaseException of a class that cannot be imported.
             if isinstance(error, bindings.EggSmolError) or type(error).__name__ == "PanicException":
                 text = str(getattr(error, "context", error))
-                raise self._locate(text, file.locate(offset)) from None
+                raise self._locate(text, at or file.locate(offset)) from None
             raise
 
     def _locate(self, text: str, fallback: Location) -> EqsatError:
         """egglog's message is a span, the text in it, and on the last line the cause."""
         cause = text.strip().rpartition("\n")[2]
+        if shadowed := re.fullmatch(r"Shadowing is not allowed, but found (\S+)", cause):
+            message = f"'{shadowed[1]}' is already the name of a table, a sort or a variable"
+            return error_at(fallback, message, "choose another name")
         span = _SPAN.search(text)
-        for file in self.files:
-            if span and text.startswith(f"{_label(file)}: ", span.end()):
-                line, column = int(span[1]), int(span[2])
-                excerpt = "".join(file.text.split("\n")[line - 1 : line])
-                return error_at(Location(file.path, line, column, excerpt), cause)
-        return error_at(fallback, cause)
+        if span is None:
+            return error_at(fallback, cause)
+        line, column, index, offset = map(int, span.groups())
+        file = self.files[index]
+        for _ in range(line - 1):
+            offset = file.text.find("\n", offset) + 1
+        return error_at(file.locate(offset + column - 1), cause)
 
 
 class Snapshot:
@@ -147,7 +225,7 @@ class Snapshot:
 def warm_database(files: Sequence[RuleFile], disabled: frozenset[str]) -> Database:
     """A database for these files. Compiling rules takes longer than running them on most input."""
     cache: dict[object, Database] = _local.__dict__.setdefault("databases", {})
-    key = (tuple([(file.path, file.text) for file in files]), disabled)
+    key = (tuple([(file.path, file.text, file.is_users) for file in files]), disabled)
     database = cache.pop(key, None)
     if database is None or database.broken:
         database = Database(files, disabled)
@@ -157,9 +235,17 @@ def warm_database(files: Sequence[RuleFile], disabled: frozenset[str]) -> Databa
     return database
 
 
-def _label(file: RuleFile) -> str:
-    """The file's path, in a form that egglog can carry in its messages."""
-    return ascii(file.path)
+@contextmanager
+def _fatal_interrupts(wanted: bool) -> Iterator[None]:
+    is_main = threading.current_thread() is threading.main_thread()
+    if not (wanted and is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler):
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @contextmanager

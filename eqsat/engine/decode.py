@@ -21,10 +21,10 @@ _Typed = tuple[Name, str | None]
 
 
 def decode(module: Module, sites: Sites, extraction: Extraction) -> Module:
-    return _Decoder(module, sites, extraction).module()
+    return Decoder(module, sites, extraction).module()
 
 
-class _Decoder:
+class Decoder:
     def __init__(self, module: Module, sites: Sites, extraction: Extraction) -> None:
         self._module = module
         self._sites = sites

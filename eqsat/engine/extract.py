@@ -24,7 +24,7 @@ _CONSTRUCTORS = (
     *("Region", "SourceRegions", "BothRegions", "Regions"),
     *("Plain", "Around", "Serial", "Rank", "Types", "FunctionType", "ModuleText"),
 )
-_LIST_TABLES = {"Statements": "statement-at", "Values": "value-at", "Regions": "region-at"}
+LIST_TABLES = {"Statements": "statement-at", "Values": "value-at", "Regions": "region-at"}
 
 
 class Extraction:
@@ -72,7 +72,7 @@ class Extraction:
         """The members of a list, in order."""
         if constructor not in self._lists:
             integer = self.snapshot.integer
-            fields = [row.inputs for row in self.snapshot.tables[_LIST_TABLES[constructor]].rows]
+            fields = [row.inputs for row in self.snapshot.tables[LIST_TABLES[constructor]].rows]
             fields.sort(key=lambda row: (integer(row[1]), integer(row[2])))
             lists = self._lists[constructor] = defaultdict(list)
             for row in fields:
@@ -113,7 +113,7 @@ class Extraction:
         table = self.snapshot.tables[name]
         cost = 0.0
         for sort, field in zip(table.input_sorts, fields, strict=True):
-            if sort == "List" and name in _LIST_TABLES:
+            if sort == "List" and name in LIST_TABLES:
                 cost += sum(
                     [self._part_cost(table.output_sort, item) for item in self.items(name, field)]
                 )

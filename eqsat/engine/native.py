@@ -26,8 +26,20 @@ def _load() -> ModuleType:
 
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
     from egglog import bindings
 else:
     bindings = _load()
 
-__all__ = ["bindings"]
+
+def seconds_of(span: timedelta) -> float:
+    """A time from one of egglog's reports. 13.2 puts milliseconds in the field for microseconds."""
+    from datetime import timedelta
+
+    millisecond = timedelta(milliseconds=1)
+    is_exact = bindings.RuleReport(None, millisecond, 0).search_and_apply_time == millisecond
+    return span.total_seconds() if is_exact else span.seconds + span.microseconds / 1000
+
+
+__all__ = ["bindings", "seconds_of"]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from eqsat.ir.diagnostics import EqsatError, Location, Source, error_at
@@ -16,7 +17,13 @@ MAX_NESTING = 200
 
 RULE_HEADS = ("rule", "rewrite", "birewrite")
 
-_TOKEN = re.compile(r';[^\n]*|"(?:[^"\\]++|\\.)*+"|[()"]|[^\s();"]+', re.DOTALL)
+OWN = "%"
+"""Starts the names of the engine's own tables, rulesets and rules."""
+
+_LARGEST_FILE = 16 << 20
+_piped: dict[str, bytes] = {}
+
+TOKEN = re.compile(r';[^\n]*|"(?:[^"\\]++|\\.)*+"|[()"]|[^\s();"]+', re.DOTALL)
 _COMMANDS = re.compile(
     r"run|run-schedule|push|pop|extract|check|fail|prove|prove-exists|input|output|include"
     r"|print-.*|multi-extract|unstable-combined-ruleset"
@@ -30,10 +37,12 @@ class RuleOptions(NamedTuple):
     files: tuple[str, ...] = ()
     directory: str | None = None
     disabled: frozenset[str] = frozenset()
+    edit: Callable[[RuleFile], RuleFile] | None = None
+    """Changes each file before it is loaded, as `eqsat explain` does to trace the rules."""
 
     @property
     def built_in_only(self) -> bool:
-        return not self.files and self.directory is None
+        return not self.files and self.directory is None and self.edit is None
 
 
 class Form(NamedTuple):
@@ -41,9 +50,10 @@ class Form(NamedTuple):
 
     head: str
     name: str
-    """A rule's `:name`, or the first word after any other head."""
+    """A rule's `:name`, or else its `file:line`. The first word after any other head."""
     start: int
     end: int
+    ruleset: str = ""
 
 
 class RuleFile(NamedTuple):
@@ -52,6 +62,7 @@ class RuleFile(NamedTuple):
     forms: tuple[Form, ...]
     words: frozenset[str]
     """Every atom and string literal in the file's rules."""
+    is_users: bool = False
 
     @property
     def rulesets(self) -> list[str]:
@@ -79,11 +90,12 @@ def rules_directory(options: RuleOptions) -> str:
 def built_in_files(names: Iterable[str], options: RuleOptions) -> list[RuleFile]:
     """The rule files with these names, given without `.egg`."""
     folder = rules_directory(options)
-    return [read_rule_file(os.path.join(folder, f"{name}.egg")) for name in names]
+    files = [read_rule_file(os.path.join(folder, f"{name}.egg")) for name in names]
+    return files if options.edit is None else [options.edit(file) for file in files]
 
 
 def user_files(options: RuleOptions) -> list[RuleFile]:
-    return [read_rule_file(path) for path in dict.fromkeys(options.files)]
+    return [read_rule_file(path)._replace(is_users=True) for path in dict.fromkeys(options.files)]
 
 
 def all_files(options: RuleOptions) -> list[RuleFile]:
@@ -105,12 +117,17 @@ def unknown_rules(options: RuleOptions) -> list[str]:
 
 
 def read_rule_file(path: str) -> RuleFile:
+    """A pipe can be read only once, so what it held is kept."""
     try:
         with open(path, "rb") as file:
-            contents = file.read()
+            contents = file.read(_LARGEST_FILE + 1)
+            if not file.seekable():
+                contents = _piped[path] = contents or _piped.get(path, b"")
     except OSError as error:
         raise _unreadable(path, error) from None
-    return _parse(path, contents)
+    if len(contents) > _LARGEST_FILE:
+        raise error_at(Location(path), f"cannot read the rules: over {_LARGEST_FILE >> 20} MB")
+    return parse_rules(path, contents)
 
 
 def _unreadable(path: str, error: OSError) -> EqsatError:
@@ -118,7 +135,7 @@ def _unreadable(path: str, error: OSError) -> EqsatError:
 
 
 @lru_cache(maxsize=256)
-def _parse(path: str, contents: bytes) -> RuleFile:
+def parse_rules(path: str, contents: bytes) -> RuleFile:
     source = Source(path, decode_text(contents, path))
     forms = []
     words: set[str] = set()
@@ -130,11 +147,20 @@ def _parse(path: str, contents: bytes) -> RuleFile:
                 f"a rule file cannot hold '{head}'",
                 help="write only declarations, facts and rules; eqsat runs them",
             )
+        ruleset = ""
         if head in RULE_HEADS:
             words.update(tokens)
-            name = _unquote(outer[outer.index(":name") + 1]) if ":name" in outer[:-1] else ""
-        forms.append(Form(head, name, start, end))
+            options = dict(pairwise(outer))
+            name = unquote(options.get(":name", "")) or _place(source.locate(start))
+            ruleset = options.get(":ruleset", "")
+        forms.append(Form(head, name, start, end, ruleset))
     return RuleFile(path, source.text, tuple(forms), frozenset(words))
+
+
+def _place(location: Location) -> str:
+    """The name of a rule that has none. The column is left out for the first form of a line."""
+    is_first = not location.text[: location.column - 1].strip()
+    return f"{location.file}:{location.line}" if is_first else str(location)
 
 
 def top_level(source: Source) -> Iterator[tuple[list[str], list[str], int, int]]:
@@ -142,7 +168,7 @@ def top_level(source: Source) -> Iterator[tuple[list[str], list[str], int, int]]
     depth = start = 0
     tokens: list[str] = []
     outer: list[str] = []
-    for match in _TOKEN.finditer(source.text):
+    for match in TOKEN.finditer(source.text):
         token = match[0]
         problem = ""
         if token == "(":
@@ -171,5 +197,5 @@ def top_level(source: Source) -> Iterator[tuple[list[str], list[str], int, int]]
         raise error_at(source.locate(start), "this '(' is never closed")
 
 
-def _unquote(literal: str) -> str:
+def unquote(literal: str) -> str:
     return re.sub(r'\\(["\\])', r"\1", literal[1:-1]) if literal.startswith('"') else literal

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from eqsat.engine.value_graph import Node, ValueGraph
 from eqsat.ir.core import Block, Module, Operation, Region, Value
@@ -16,13 +18,25 @@ _Price = tuple[int, int]
 """The cost, and then the number of ops, so that a free op never justifies itself."""
 
 
-def extract_cheapest(module: Module, graph: ValueGraph) -> Module:
+class Choice(NamedTuple):
+    """How an op of the output was chosen."""
+
+    origin: Operation
+    number: int
+    node: Node
+    costs: dict[Node, float]
+    """Each node of the class, with the operands that only it needs. Infinite if out of reach."""
+
+
+def extract_cheapest(
+    module: Module, graph: ValueGraph, choices: dict[Operation, Choice] | None = None
+) -> Module:
     """Each expression of `graph` is replaced where it stands, and those left unused are dropped.
 
     A node costs 1 unless a rule says otherwise. An operand that other ops use too is already paid
-    for. At equal cost an op stays as it was written.
+    for. At equal cost an op stays as it was written. `choices`, if given, is filled in.
     """
-    rewriter = _Rewriter(module, graph)
+    rewriter = _Rewriter(module, graph, choices)
     op = rewriter.operation(module.op)
     used = {value for each in op.walk() if each not in rewriter.pure for value in each.operands}
     producer = {each.results[0]: each for each in rewriter.pure}
@@ -45,7 +59,10 @@ def _without(op: Operation, dead: set[Operation]) -> Operation:
 
 
 class _Rewriter:
-    def __init__(self, module: Module, graph: ValueGraph) -> None:
+    def __init__(
+        self, module: Module, graph: ValueGraph, choices: dict[Operation, Choice] | None
+    ) -> None:
+        self._choices = choices
         self.pure: set[Operation] = set()
         self._graph = graph
         self._uses = Counter([value for op in module.op.walk() for value in op.operands])
@@ -136,9 +153,13 @@ class _Rewriter:
     ) -> Value:
         if number not in self._in_scope:
             node = best[number][1]
+            rivals = self._graph.nodes[number] if self._choices is not None else ()
+            costs = {each: (self._price(each, best) or (math.inf,))[0] for each in rivals}
             operands = [self._emit(operand, best, op, ops) for operand in node.operands]
             is_written = node == self._graph.node_of[op]
             ops.append(op.replace(operands=operands) if is_written else node.build(operands, op))
             self.pure.add(ops[-1])
+            if self._choices is not None:
+                self._choices[ops[-1]] = Choice(op, number, node, costs)
             self._in_scope[number] = ops[-1].results[0], (0, 0)
         return self._in_scope[number][0]

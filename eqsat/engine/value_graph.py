@@ -46,6 +46,8 @@ class ValueGraph:
         """Each expression as it was written."""
         self.costs: dict[Node, int] = {}
         """The costs that rules have set."""
+        self.numbers: dict[Hashable, int] = {}
+        """The number of each of egglog's classes."""
         self.stop = stop
         """The limit that ended saturation, if one did."""
 
@@ -80,7 +82,7 @@ def read_graph(
     stop: Stop | None,
 ) -> ValueGraph:
     graph = ValueGraph(stop)
-    numbers: dict[Hashable, int] = {}
+    numbers = graph.numbers
     sources = dict(snapshot.rows("Value"))
     for index, value in enumerate(values):
         key = sources.get(index, value)

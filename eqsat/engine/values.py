@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterable, Sequence
 
 from eqsat.engine.database import warm_database
 from eqsat.engine.facts import Facts
-from eqsat.engine.rulefiles import RuleOptions, built_in_files, user_files
+from eqsat.engine.rulefiles import RuleOptions, built_in_files
 from eqsat.engine.saturation import Limits, Statistics, saturate, saturate_within
 from eqsat.engine.value_graph import CONSTANT, MOST_OPERANDS, ValueGraph, read_graph
+from eqsat.engine.views import files_in
 from eqsat.ir import types
 from eqsat.ir.attributes import as_integers, dictionary
 from eqsat.ir.core import Module, Operation, Value
@@ -57,7 +58,7 @@ def saturate_values(
     encoder = _Encoder(ignore)
     for op in expressions:
         encoder.add(op)
-    files = [*built_in_files([SCHEMA, *rules], options), *user_files(options)]
+    files = [*built_in_files([SCHEMA, *rules], options), *files_in("value", options)]
     rulesets = [name for file in files for name in file.rulesets if name != "load"]
     database = warm_database(files, options.disabled)
     with database.scope():

@@ -99,7 +99,7 @@ class Pass(NamedTuple):
 
 
 class Runner:
-    """Runs the passes of a pipeline in one database, so a user's rules can name any of their tables."""
+    """Runs the passes of a pipeline in one database, where a user's rules see all their tables."""
 
     def __init__(self, passes: Sequence[Pass], module: Module, settings: Settings) -> None:
         names = dict.fromkeys([*PRELUDE, *(name for each in passes for name in each.files(module))])
@@ -131,7 +131,7 @@ class Runner:
             encode(job.sites, job.facts, focus, frozenset().union(*[f.words for f in files]))
         else:
             encode(job.sites, job.facts, None, EVERYTHING)
-        database = warm_database([*self._files.values(), *self._user_files], options.disabled)
+        database = warm_database(self.files, options.disabled)
         with database.scope():
             database.load(job.facts)
             self._saturate(database, files, job)
@@ -141,6 +141,11 @@ class Runner:
         if result is not module:
             verify(result)
         return result
+
+    @property
+    def files(self) -> list[RuleFile]:
+        """What the database of the statement view holds."""
+        return [*self._files.values(), *self._user_files]
 
     @property
     def _is_built_in(self) -> bool:
@@ -170,7 +175,7 @@ class Runner:
             self._run_phase(database, _LAST_RULESET, job)
 
     def _run_user_rules(self, database: Database, rulesets: list[str], job: Job) -> bool:
-        """False at a limit. What the rules found until then still holds, so it is only a warning."""
+        """False at a limit. What the rules found until then holds, so it is only a warning."""
         stop = saturate_within(database, rulesets, self.settings.limits, self.settings.statistics)
         if stop is not None:
             self.settings.diagnostics.append(stop.warning(job.module.locate(job.module.op)))

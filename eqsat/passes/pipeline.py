@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from eqsat.engine.rulefiles import RuleOptions, all_files, built_in_files
+from eqsat.engine.views import declared, views_of
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Location, error_at
 from eqsat.passes.job import Pass, Runner, Settings
@@ -24,6 +26,7 @@ class Entry(NamedTuple):
 
 WRAP = "tf-outside-compiled-to-host-launch"
 HOIST = "tf-device-host-launch-to-outside-compiled"
+SATURATE = "eqsat-saturate"
 
 PASSES = {
     WRAP: Entry("wrap", "put each marked op in a launch on the host"),
@@ -40,6 +43,7 @@ PASSES = {
     "xla-legalize-tf-communication": Entry("tokens", "lower transfers to mhlo.send and mhlo.recv"),
     "dtensor-spmd-expansion": Entry("dtensor.spmd", "lower the transfers between DTensor meshes"),
     "dtensor-lower-send-recv": Entry("dtensor.send_recv", "lower one-to-one pairs to XLA's ops"),
+    SATURATE: Entry("saturate", "run the rules of --rules alone, or else the built-in algebra"),
 }
 
 _OLD_NAMES = {
@@ -65,6 +69,35 @@ def unknown_pass_message(spelling: str) -> str:
 def load_pass(name: str) -> Pass:
     found: Pass = importlib.import_module(f"eqsat.passes.{PASSES[name].module}").PASS
     return found
+
+
+def passes_declaring(names: set[str], module: Module, options: RuleOptions) -> list[str]:
+    """Few passes whose rule files, in the module's era, declare those of `names` that any does."""
+    everywhere = names & declared(all_files(options._replace(files=(), edit=None)))
+    offers = {
+        name: declared(built_in_files(load_pass(name).files(module), options)) & everywhere
+        for name in (PASSES if everywhere else ())
+    }
+    chosen = []
+    while any(offers.values()):
+        chosen.append(max(offers, key=lambda name: len(offers[name])))
+        offers = {name: offer - offers[chosen[-1]] for name, offer in offers.items()}
+    return chosen
+
+
+def require_readers(passes: Sequence[str], options: RuleOptions) -> None:
+    """Refuse a user's rule file that none of `passes` would run."""
+    for file, views in views_of(options):
+        if (
+            file.forms
+            and SATURATE not in map(pass_name, passes)
+            and ("statement" not in views or not passes)
+        ):
+            raise error_at(
+                file.locate([*file.rules, *file.forms][0].start),
+                f"no pass here runs this file, which is written in the {views[0]} view",
+                help=f"add -{SATURATE}, or use `eqsat partition --rules`",
+            )
 
 
 def default_syntax(written: Syntax, names: Sequence[str]) -> Syntax:

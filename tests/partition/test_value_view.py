@@ -73,5 +73,5 @@ def test_only_a_static_shape_becomes_a_constant(tmp_path, sizes, expected):
 
 
 def test_a_rule_that_changes_a_type_is_refused(tmp_path):
-    with pytest.raises(eqsat.EqsatError, match="a rule made a value of type"):
+    with pytest.raises(eqsat.EqsatError, match="made a value of type"):
         rewrite(CHAIN, tmp_path, '(rewrite (Op2 "tf.MatMul" a b _ _) a)')

@@ -1,0 +1,118 @@
+"""Which view a user's rule file is written in, judged by the tables that it names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from eqsat.engine.rulefiles import (
+    OWN,
+    TOKEN,
+    RuleFile,
+    RuleOptions,
+    all_files,
+    built_in_files,
+    user_files,
+)
+from eqsat.ir.diagnostics import error_at
+
+View = Literal["value", "statement"]
+
+SCHEMAS: dict[View, tuple[str, ...]] = {"value": ("values",), "statement": ("module", "statements")}
+ALGEBRA = "algebra"
+
+_DECLARATIONS = ("sort", "datatype", "datatype*", "constructor", "function", "relation")
+_IN_BOTH = frozenset(["price", "Val"])
+"""Both schemas have these names."""
+
+
+class Names(NamedTuple):
+    """Tables, sorts, rulesets and globals, each with the offset at which it first stands."""
+
+    declared: dict[str, int]
+    used: dict[str, int]
+
+
+@lru_cache(maxsize=256)
+def names_in(file: RuleFile) -> Names:
+    names = Names({}, {})
+    for form in file.forms:
+        if form.head in (*_DECLARATIONS, "ruleset", "let"):
+            names.declared.setdefault(form.name, form.start)
+        previous = ""
+        for match in TOKEN.finditer(file.text, form.start, form.end):
+            token = match[0]
+            if token[0] == ";":
+                continue
+            is_named = previous in ("(", ":ruleset") or token[0] == "$"
+            if token[0] not in f'()"{OWN}' and (is_named or form.head in _DECLARATIONS):
+                is_variant = previous == "(" and form.head.startswith("datatype")
+                is_new = is_variant and token != form.head
+                (names.declared if is_new else names.used).setdefault(token, match.start())
+            previous = token
+    return names
+
+
+def borrowed(files: Sequence[RuleFile]) -> set[str]:
+    """The names that the files use and do not declare, egglog's own among them."""
+    return {name for file in files for name in names_in(file).used} - declared(files)
+
+
+def declared(files: Iterable[RuleFile]) -> set[str]:
+    return {name for file in files for name in names_in(file).declared}
+
+
+def files_in(view: View, options: RuleOptions) -> list[RuleFile]:
+    """The user's files for one view, after the file that watches their rules' unions."""
+    files = [file for file, views in views_of(options) if view in views]
+    if options.edit is not None:
+        files = [options.edit(file) for file in files]
+    watch = [f"{view}-types"] if any(file.rules for file in files) else []
+    return built_in_files(watch, options) + files
+
+
+def views_of(options: RuleOptions) -> list[tuple[RuleFile, tuple[View, ...]]]:
+    """Each of the user's files. One that could be in either view goes with the others."""
+    files = user_files(options)
+    if not files:
+        return []
+    plain = options._replace(edit=None)
+    own = declared(files)
+    known: dict[View, set[str]] = {
+        view: declared(built_in_files(names, plain)) - _IN_BOTH - own
+        for view, names in SCHEMAS.items()
+    }
+    found = []
+    for file in files:
+        view = _view_by_schema(file, known) or _view_by_other_files(file, own, plain)
+        if view is not None:
+            known[view] |= declared([file])
+        found.append(view)
+    seen = tuple(view for view in SCHEMAS if view in found) or tuple(SCHEMAS)
+    return [(file, (view,) if view else seen) for file, view in zip(files, found, strict=True)]
+
+
+def _view_by_schema(file: RuleFile, known: dict[View, set[str]]) -> View | None:
+    used = names_in(file).used
+    firsts = [
+        min([(used[name], name, view) for name in names & used.keys()], default=None)
+        for view, names in known.items()
+    ]
+    evidence = sorted(filter(None, firsts))
+    if len(evidence) > 1:
+        (_, first, view), (offset, second, other) = evidence
+        raise error_at(
+            file.locate(offset),
+            f"'{second}' belongs to the {other} view, but '{first}' above to the {view} view",
+            help="the views are separate e-graphs, so give each a file of its own",
+        )
+    return evidence[0][2] if evidence else None
+
+
+def _view_by_other_files(file: RuleFile, own: set[str], options: RuleOptions) -> View | None:
+    names = names_in(file).used.keys() - own - _IN_BOTH
+    if names & declared(built_in_files([ALGEBRA], options)):
+        return "value"
+    built_in = all_files(options._replace(files=())) if file.rules else []
+    return "statement" if names & declared(built_in) else None

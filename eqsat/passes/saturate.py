@@ -1,0 +1,51 @@
+"""`-eqsat-saturate`: a user's rules alone, in either view. Without any, the built-in algebra."""
+
+from __future__ import annotations
+
+from eqsat.engine.rulefiles import RuleFile, RuleOptions, built_in_files
+from eqsat.engine.value_extract import extract_cheapest
+from eqsat.engine.value_graph import ValueGraph
+from eqsat.engine.values import is_expression, saturate_values
+from eqsat.engine.views import ALGEBRA, SCHEMAS, borrowed, declared, files_in
+from eqsat.ir.core import Module
+from eqsat.ir.verifier import verify
+from eqsat.passes.job import Pass, Settings
+
+
+def _built_in_rules(options: RuleOptions) -> list[str]:
+    """The built-in files that run: the algebra, unless the user's rules do without its tables."""
+    own = files_in("value", options)
+    algebra = declared(built_in_files([ALGEBRA], options))
+    schema = declared(built_in_files(SCHEMAS["value"], options))
+    return [ALGEBRA] if not options.files or (algebra - schema) & borrowed(own) else []
+
+
+def value_files(options: RuleOptions) -> list[RuleFile]:
+    """What the database of the value view holds."""
+    names = [*SCHEMAS["value"], *_built_in_rules(options)]
+    return built_in_files(names, options) + files_in("value", options)
+
+
+def saturated(module: Module, settings: Settings) -> ValueGraph | None:
+    """The value view after the rules have run. None if all the user's files are in the other."""
+    options = settings.rules
+    if options.files and not files_in("value", options):
+        return None
+    expressions = [op for op in module.op.walk() if is_expression(op, settings.ops)]
+    rules, limits = _built_in_rules(options), settings.limits
+    graph = saturate_values(module, expressions, rules, options, limits, settings.statistics)
+    if graph.stop is not None:
+        settings.diagnostics.append(graph.stop.warning(module.locate(module.op)))
+    return graph
+
+
+def _rewrite_values(module: Module, settings: Settings) -> Module:
+    graph = saturated(module, settings)
+    if graph is None:
+        return module
+    result = extract_cheapest(module, graph)
+    verify(result)
+    return result
+
+
+PASS = Pass((), lambda job: (), rewrite_values=_rewrite_values)

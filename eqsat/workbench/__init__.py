@@ -1,0 +1,1 @@
+"""Tools for those who write rules. docs/workbench.md is the guide."""
