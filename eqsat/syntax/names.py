@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import os
 from functools import cache
-from pathlib import Path
 
 from eqsat.ir import types
 from eqsat.ir.attributes import as_int
@@ -20,7 +20,10 @@ _Group = tuple[str, int]
 @cache
 def _result_names() -> dict[str, str]:
     """The ops that name their own results. A `*` marks a list; an op's lists are equally long."""
-    lines = Path(__file__).with_name("result_names.tsv").read_text(encoding="utf-8").splitlines()
+    with open(
+        os.path.join(os.path.dirname(__file__), "result_names.tsv"), encoding="utf-8"
+    ) as file:
+        lines = file.read().splitlines()
     return dict.fromkeys(_CONSTANTS, "") | dict(line.split("\t") for line in lines[1:])
 
 

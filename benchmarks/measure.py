@@ -1,0 +1,79 @@
+"""Timing eqsat and TensorFlow, as whole processes and inside a warm one."""
+
+from __future__ import annotations
+
+import gc
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import eqsat
+
+ORACLE = str(Path(__file__).parent / "oracle" / "tf-opt")
+EQSAT = [sys.executable, "-m", "eqsat"]
+
+# An installed package has its bytecode compiled, so a fair start-up time needs that too.
+_ENVIRONMENT = {key: text for key, text in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+
+
+class Usage(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def process(command: Sequence[object], repeats: int) -> Usage:
+    """The least wall time of a command that must succeed, and its own peak memory."""
+    runs = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        child = subprocess.Popen(
+            [str(word) for word in command],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env=_ENVIRONMENT,
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode:
+            raise subprocess.CalledProcessError(child.returncode, child.args)
+        runs.append(Usage(time.perf_counter() - start, usage.ru_maxrss / 1024))
+    return min(runs)
+
+
+def warm_eqsat(text: str, passes: Sequence[str], repeats: int) -> float:
+    """The least time to parse, verify, transform and print, once the rules are compiled."""
+    times = []
+    for _ in range(repeats + 1):
+        gc.collect()
+        start = time.perf_counter()
+        eqsat.print_module(eqsat.run_passes(eqsat.parse(text), passes))
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+class WarmTensorFlow:
+    """TensorFlow's own time for the same four steps, as `tf-opt --serve` reports it."""
+
+    def __init__(self) -> None:
+        self._server = subprocess.Popen(
+            [ORACLE, "--serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+
+    def seconds(self, text: str, passes: Sequence[str], repeats: int) -> float:
+        request = json.dumps({"text": text, "pipeline": ",".join(passes), "diagnostics": False})
+        times = []
+        for _ in range(repeats):
+            print(request, file=self._server.stdin, flush=True)
+            reply = json.loads(self._server.stdout.readline())
+            if "output" not in reply:
+                raise RuntimeError(f"TensorFlow refused the benchmark: {reply}"[:1000])
+            times.append(reply["seconds"])
+        return min(times)
+
+    def close(self) -> None:
+        self._server.communicate()
