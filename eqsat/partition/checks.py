@@ -26,7 +26,7 @@ def read_past_checks(module: Module, settings: Settings) -> Module:
 
 def _prepare(job: Job) -> list[Operation]:
     site = job.sites.site
-    has_writes = any(_may_write_variable(op, job) for op in job.sites.ops)
+    has_writes = any(_may_write_variable(op, job) for op in reversed(job.sites.ops))
     focus = []
     for cluster in job.clusters:
         end = cluster.body.operations[-1]

@@ -14,7 +14,7 @@ from eqsat.partition.skeleton import BOTH, HOST, Skeleton
 from eqsat.tf.ops import OpTable
 
 _ALL = 4
-_RADIUS = 12
+_RADIUS = 8
 """How many cheap ops from a host op the search looks."""
 
 

@@ -12,7 +12,7 @@ from eqsat.partition.checks import read_past_checks
 from eqsat.partition.packing import pack_scalars
 from eqsat.partition.result import Options, Partitioned
 from eqsat.partition.search import Search, fallback_note
-from eqsat.partition.skeleton import CannotOptimise
+from eqsat.partition.skeleton import CannotOptimise, is_acknowledgement
 from eqsat.partition.traffic import Traffic, count_traffic
 from eqsat.passes.grouping import plain_plan
 from eqsat.passes.job import Settings
@@ -79,10 +79,12 @@ class _Optimiser:
         )
 
     def _searches(self, options: Options) -> Iterator[_Candidate]:
-        """Reading past checks takes a round trip of its own, so it is tried both ways."""
         modules = [self._marked]
         if options.placement == "free":
-            modules.append(read_past_checks(self._marked, self._statements))
+            modules = [read_past_checks(self._marked, self._statements)]
+            # An acknowledgement takes a round trip of its own, which may not pay.
+            if any(map(is_acknowledgement, modules[0].op.walk())):
+                modules.insert(0, self._marked)
         for module in dict.fromkeys(modules):
             try:
                 search = Search(module, options, self._settings, self._statements)

@@ -82,10 +82,10 @@ class Search:
     def _find_wanted(self) -> dict[Value, set[Side]]:
         survey = self._survey
         results = {value for op in survey.sites.named(CLUSTER) for value in op.results}
-        wanted: dict[Value, set[Side]] = {
-            value: set() for op in survey.sites.users_of(results) for value in op.operands
-        }
-        for value, user in survey.uses():
+        users = survey.sites.users_of(results)
+        wanted: dict[Value, set[Side]] = {value: set() for op in users for value in op.operands}
+        inner = [(v, op) for op in users if survey.on_device(op) for v in op.operands]
+        for value, user in (*survey.outer_uses(), *inner):
             if value in results:
                 wanted[value].add(DEVICE if survey.on_device(user) else HOST)
         return wanted

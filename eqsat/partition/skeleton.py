@@ -25,9 +25,6 @@ class Side(IntEnum):
 HOST, DEVICE, BOTH, AFTER = Side
 
 
-_ACKNOWLEDGEMENT = '"acknowledgement"'
-
-
 class CannotOptimise(Exception):
     """The cluster is left to the plain grouping."""
 
@@ -38,6 +35,11 @@ class CannotOptimise(Exception):
 
 def is_marked(op: Operation) -> bool:
     return MARKER in op.attributes and is_string(op.attributes[MARKER])
+
+
+def is_acknowledgement(op: Operation) -> bool:
+    """What rules/checks.egg makes. The device must receive it, so it cannot be in the head."""
+    return op.name == "tf.IdentityN" and op.attributes.get(MARKER) == '"acknowledgement"'
 
 
 def captured(op: Operation) -> Iterable[Value]:
@@ -65,10 +67,7 @@ class Skeleton:
         self._holders: set[Operation] = set()
         self._find_host_ops()
         self._scan(self.root)
-        self.acknowledgements = {
-            op for op in self._host_ops if op.attributes.get(MARKER) == _ACKNOWLEDGEMENT
-        }
-        """What rules/checks.egg made. The device must receive it, so it cannot be in the head."""
+        self.acknowledgements = set(filter(is_acknowledgement, self._host_ops))
         defined = {value for op in self.side for value in op.results}
         defined.update([value for block in self.blocks for value in block.arguments])
         used = [value for op in self.side for value in self.operands(op)]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import accumulate
+from math import fsum
 from typing import NamedTuple
 
 from eqsat.engine.sites import Sites
 from eqsat.ir.core import Block, Module, Operation, Value
 from eqsat.ir.structure import TERMINATORS
 from eqsat.partition.cost import CostModel, is_data, static_bytes, work_bytes
-from eqsat.partition.loops import WHILE, region_runs, trip_count
+from eqsat.partition.loops import CASE, IF, WHILE, region_runs, trip_count
 
 CLUSTER = "tf_device.cluster"
 HOST_COMPUTE = "tf._XlaHostComputeMlir"
@@ -66,8 +67,9 @@ class Survey:
                 self.runs.update(dict.fromkeys(region.blocks, self.runs_of(op) * factor))
             if op.name == CLUSTER or sites.block_of.get(op) in self.inside:
                 self.inside.update(op.blocks)
-        for op in sites.named(*_WRAPPERS, "tf.Identity"):
-            if op.name in _WRAPPERS or not self.on_device(op):
+        self.outer_ops = [op for op in sites.ops if sites.block_of.get(op) not in self.inside]
+        for op in self.outer_ops:
+            if op.name in _WRAPPERS or op.name == "tf.Identity":
                 self._forward(op)
 
     def _forward(self, op: Operation) -> None:
@@ -95,13 +97,12 @@ class Survey:
         op = self.sites.producer.get(self.origin(value))
         return op is not None and op.name == "tf.Const"
 
-    def uses(self) -> Iterator[tuple[Value, Operation]]:
-        """Each value's origin, with each op that does more than pass it on."""
-        forwarded = self.forwarded
-        for op in self.sites.ops:
-            if op.name not in _FORWARDERS or self.on_device(op):
+    def outer_uses(self) -> Iterator[tuple[Value, Operation]]:
+        """Each value's origin, with each op outside clusters that does more than pass it on."""
+        for op in self.outer_ops:
+            if op.name not in _FORWARDERS:
                 for value in op.operands:
-                    yield forwarded.get(value, value), op
+                    yield self.origin(value), op
 
 
 def _keys(loop: Operation) -> list[str]:
@@ -115,11 +116,12 @@ def count_traffic(module: Module, model: CostModel) -> Traffic:
     moved = [(v.type, runs_of(op)) for op in transfers for v in (*op.operands, *op.results)]
     edge = _edge_crossings(survey)
     moved += [(v.type, runs_of(sites.producer[v]) if v in sites.producer else 1.0) for v in edge]
-    round_trips = sum([runs_of(op) for op in transfers if op.results])
-    one_way = sum([runs_of(op) for op in transfers if not op.results])
-    tensors = sum([times for _, times in moved])
-    size = sum([times * model.priced_bytes(type) for type, times in moved])
-    work = sum([runs_of(op) * host_work(op) for op in sites.ops if not survey.on_device(op)])
+    round_trips = fsum([runs_of(op) for op in transfers if op.results])
+    one_way = fsum([runs_of(op) for op in transfers if not op.results])
+    tensors = fsum([times for _, times in moved])
+    size = fsum([times * model.priced_bytes(type) for type, times in moved])
+    on_host = [op for op in survey.outer_ops if not survey.on_device(op)]
+    work = fsum([runs_of(op) * host_work(op) for op in on_host])
     cost = model.round_trip * round_trips + model.one_way * one_way + model.tensor * tensors
     cost += model.link_byte * size + model.host_byte * work
     for_tail = {value for value, users in edge.items() if _are_launched(users, sites)}
@@ -136,21 +138,29 @@ def host_work(op: Operation) -> int:
 
 
 def _edge_crossings(survey: Survey) -> dict[Value, list[Operation]]:
-    """The values that cross other than by a transfer, with all their users."""
+    """The values that cross other than by a transfer, with their users outside clusters."""
     users: dict[Value, list[Operation]] = {}
-    for value, op in survey.uses():
+    for value, op in survey.outer_uses():
         users.setdefault(value, []).append(op)
+    inner = [op for block in survey.inside for op in block.operations]
+    taken = {value for op in inner for value in op.operands}
+    taken.difference_update(*[op.results for op in inner])
+    on_device = {survey.origin(value) for value in taken}
+    on_device.update([value for value, ops in users.items() if any(map(survey.on_device, ops))])
+    on_host = {value for value, ops in users.items() if not all(map(survey.on_device, ops))}
     return {
-        value: ops
-        for value, ops in users.items()
-        if (not survey.lives_on_device(value)) in map(survey.on_device, ops)
+        value: users.get(value, [])
+        for value in on_device | on_host
+        if value in (on_host if survey.lives_on_device(value) else on_device)
         and is_data(value.type)
         and not survey.is_constant(value)
     }
 
 
 def _are_launched(users: list[Operation], sites: Sites) -> bool:
-    return all(any(op.name == "tf_device.launch" for op in sites.ancestors(u)) for u in users)
+    return bool(users) and all(
+        any(op.name == "tf_device.launch" for op in sites.ancestors(u)) for u in users
+    )
 
 
 def _held_bytes(block: Block, for_tail: set[Value], survey: Survey, owner: Operation) -> float:
@@ -159,22 +169,24 @@ def _held_bytes(block: Block, for_tail: set[Value], survey: Survey, owner: Opera
     sent: dict[Value, int] = {}
     nested: list[float] = []
     *ops, end = block.operations
+    leaving = {v for op in ops if op.name in _DEVICE_TRANSFERS for v in op.operands}
+    results = owner.results if owner.name == CLUSTER else ()
+    kept = [v for i, v in enumerate(end.operands) if not results or results[i] not in for_tail]
+    leaving = leaving.union(end.operands).difference(kept)
     for op in ops:
         if op.name in _DEVICE_TRANSFERS:
             sent.update(dict.fromkeys(op.operands, len(nested)))
         elif op.name == "tf.Const":
             continue
         else:
-            is_control = op.name.endswith("Region")
-            blocks = op.blocks if is_control else ()
-            nested.append(max([_held_bytes(b, for_tail, survey, op) for b in blocks], default=0))
+            blocks = op.blocks if op.name in (IF, CASE, WHILE) else ()
+            nested.append(max([0, *[_held_bytes(b, for_tail, survey, op) for b in blocks]]))
             for inner in op.walk() if op.regions else (op,):
-                last_use.update({v: len(nested) for v in inner.operands if v in last_use})
-        last_use.update(dict.fromkeys(op.results, len(nested)))
-    results = owner.results if owner.name == CLUSTER else ()
-    kept = [v for i, v in enumerate(end.operands) if not results or results[i] not in for_tail]
+                if not leaving.isdisjoint(inner.operands):
+                    last_use.update({v: len(nested) for v in inner.operands if v in last_use})
+        if not leaving.isdisjoint(op.results):
+            last_use.update(dict.fromkeys(leaving.intersection(op.results), len(nested)))
     sent.update(dict.fromkeys(end.operands, len(nested)))
-    last_use.update(dict.fromkeys(kept, len(nested)))
     changes = [0.0] * (len(nested) + 1)
     for value, position in sent.items():
         if last_use.get(value, position) < position:
