@@ -73,7 +73,7 @@ def add_syntax(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_rule_options(parser: argparse.ArgumentParser) -> None:
+def add_rule_options(parser: argparse.ArgumentParser, with_limits: bool = True) -> None:
     add = parser.add_argument_group("rules").add_argument
     add("--rules", action="append", default=[], metavar="FILE", help="add the rules of a file")
     add("--rules-dir", metavar="DIR", help="use this folder in place of the built-in rules")
@@ -81,7 +81,7 @@ def add_rule_options(parser: argparse.ArgumentParser) -> None:
     add("--ops", metavar="FILE", help="declare the effects and devices of ops, in TOML")
     add("--host-mesh", metavar="MESH", help="the CPU mesh that hosts DTensor's TPU mesh")
     add = parser.add_argument_group("limits on rules that need not end").add_argument
-    for field, what in _LIMITS.items():
+    for field, what in _LIMITS.items() if with_limits else ():
         add(
             f"--max-{field}",
             type=seconds if field == "seconds" else count,
@@ -127,7 +127,7 @@ def settings_from(parser: argparse.ArgumentParser, options: argparse.Namespace) 
             host_mesh = parse_host_mesh(options.host_mesh)
         except ValueError as error:
             parser.error(f"argument --host-mesh: {error}")
-    limits = Limits(*[getattr(options, f"max_{field}") for field in Limits._fields])
+    limits = Limits(**{key[4:]: n for key, n in vars(options).items() if key[4:] in _LIMITS})
     is_counted = getattr(options, "stats", False) or getattr(options, "stats_json", None)
     Database.dies_on_interrupt = True
     return Settings(rules, ops, limits, Statistics(True) if is_counted else None, host_mesh)

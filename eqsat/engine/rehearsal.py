@@ -132,7 +132,7 @@ def serve() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     inherited = resource.getrlimit(resource.RLIMIT_AS)
     scope = ExitStack()
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         request: _Request = pickle.load(sys.stdin.buffer)
         if request.rules is not None:
             resource.setrlimit(resource.RLIMIT_AS, inherited)

@@ -157,11 +157,14 @@ class Runner:
         return rewrite(module, self.settings)
 
     def _decode(self, job: Job, snapshot: Snapshot) -> Module:
+        return decode(job.module, job.sites, self._extract(job, snapshot))
+
+    def _extract(self, job: Job, snapshot: Snapshot) -> Extraction:
         if any(file.rules for file in self._user_files):
             from eqsat.engine.settle import SettledExtraction
 
-            return decode(job.module, job.sites, SettledExtraction(snapshot, job.sites))
-        return decode(job.module, job.sites, Extraction(snapshot, job.sites))
+            return SettledExtraction(snapshot, job.sites)
+        return Extraction(snapshot, job.sites)
 
     def _saturate(self, database: Database, files: list[RuleFile], job: Job) -> None:
         """The pass's rulesets in turn. A user's rules run before, between and after them."""

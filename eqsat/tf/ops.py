@@ -37,6 +37,9 @@ class OpTable:
         """An op that nobody declared has unknown effects and no device kernel."""
         return self.declared.get(name) or _built_in(name)
 
+    def names(self) -> set[str]:
+        return {*_rows(), *self.declared}
+
 
 BUILT_IN_OPS = OpTable()
 

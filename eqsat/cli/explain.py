@@ -1,0 +1,89 @@
+"""`eqsat explain`: why the output is as it is."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+
+from eqsat.cli import options as shared
+from eqsat.files import read_module, write_text
+from eqsat.ir.diagnostics import Location, error_at
+from eqsat.passes.pipeline import SATURATE, require_readers
+from eqsat.workbench import drawing
+from eqsat.workbench.explain import FORMAT_VERSION, Explanation, explanations, select
+from eqsat.workbench.why_not import why_not
+
+
+def build_parser() -> shared.Parser:
+    summary = (
+        "Say which rules made each op that the passes change, and what else it could have been.\n"
+        f"With no pass, -{SATURATE} runs."
+    )
+    parser = shared.Parser("explain", summary, with_passes=True)
+    shared.add_input_and_output(parser)
+    add = parser.add_argument
+    add("--line", type=shared.count, action="append", default=[], help="ops from this source line")
+    add("--op", action="append", default=[], metavar="NAME", help="ops of this name")
+    add("--why-not", metavar="RULE", help="find the first condition that matched nothing")
+    add("--json", action="store_true", help="write JSON")
+    add("--draw", metavar="FILE", help="draw the e-graph around the first op, as .dot or .svg")
+    add("--depth", type=shared.count, default=drawing.DEPTH, help="to draw (default %(default)s)")
+    shared.add_syntax(parser)
+    shared.add_rule_options(parser)
+    shared.add_statistics(parser)
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    parser = build_parser()
+    options = parser.parse_with_passes(arguments)
+    if options.draw is not None and not options.draw.lower().endswith((".dot", ".gv", ".svg")):
+        parser.error("--draw needs a file that ends in .dot or .svg")
+    if options.why_not is not None and (options.line or options.op or options.draw):
+        parser.error("--why-not goes with none of --line, --op and --draw")
+    settings = shared.settings_from(parser, options)
+    passes = options.passes or [SATURATE]
+    require_readers(passes, settings.rules)
+    module = read_module(options.file)
+    if options.why_not is not None:
+        answers = why_not(module, passes, options.why_not, settings, options.syntax)
+        text = _render(options, "rules", [a.record() for a in answers], list(map(str, answers)))
+    else:
+        found = select(
+            explanations(module, passes, settings, options.syntax), options.line, options.op
+        )
+        here = Location(module.source.name, *options.line[:1])
+        if not found and (options.line or options.op):
+            raise error_at(here, "no op of the output, and none that was removed, fits the choice")
+        if options.draw is not None:
+            _draw(found, options, here)
+        paragraphs = list(map(str, found)) or ["No rule changed an op, or offered another form."]
+        text = _render(options, "ops", [each.record() for each in found], paragraphs)
+    for diagnostic in settings.diagnostics:
+        print(diagnostic, file=sys.stderr)
+    shared.report_statistics(options, settings.statistics)
+    write_text(options.output, text)
+    return 1 if any(each.severity == "error" for each in settings.diagnostics) else 0
+
+
+def _render(
+    options: argparse.Namespace, key: str, records: list[dict[str, object]], paragraphs: list[str]
+) -> str:
+    if not options.json:
+        return "\n\n".join(paragraphs) + "\n"
+    record = {"format": "eqsat-explanation", "version": FORMAT_VERSION, key: records}
+    return json.dumps(record, indent=1) + "\n"
+
+
+def _draw(found: list[Explanation], options: argparse.Namespace, here: Location) -> None:
+    """Of several ops from one line, the last is the one whose class holds the others."""
+    weighed = [each for each in found if each.decisions]
+    if not weighed:
+        raise error_at(here, "there is nothing to draw: no rule has touched these ops")
+    same_place = [each for each in weighed if each.source == weighed[0].source]
+    chosen = max(reversed(same_place), key=lambda each: each.decisions[-1].total)
+    decision = chosen.decisions[-1]
+    title = f"{chosen.name} from {chosen.source}, in -{decision.pass_name}"
+    dot = drawing.as_dot(decision.graph, decision.root, title, options.depth)
+    write_text(options.draw, drawing.as_svg(dot) if options.draw.lower().endswith(".svg") else dot)

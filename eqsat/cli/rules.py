@@ -1,0 +1,133 @@
+"""`eqsat rules list`, `lint` and `test`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+import textwrap
+from typing import TYPE_CHECKING
+
+from eqsat.cli import options as shared
+from eqsat.engine.rulefiles import all_files, user_files
+from eqsat.files import write_text
+from eqsat.ir.diagnostics import Location, error_at
+
+if TYPE_CHECKING:
+    from eqsat.workbench.testing import Counterexample
+
+FORMAT_VERSION = 1
+
+_REFUTED, _UNDECIDED = 1, 3
+_ACTIONS = {
+    "list": "Print the name, place and law of each built-in rule, or of those in FILE.",
+    "lint": "Report mistakes in rule files, and patterns that are slow or can never match.",
+    "test": "Make each rule fire on generated programs, and look for a counterexample.",
+}
+
+
+def main(arguments: list[str]) -> int:
+    listing = "".join([f"\n  {name}  {summary}" for name, summary in _ACTIONS.items()])
+    chooser = shared.Parser("rules", f"Tools for rule files.\n{listing}")
+    chooser.add_argument("action", choices=_ACTIONS)
+    action = chooser.parse_args(arguments[:1]).action
+    parser = shared.Parser(f"rules {action}", _ACTIONS[action], with_passes=action == "test")
+    parser.add_argument("files", nargs="*" if action == "list" else "+", metavar="FILE")
+    shared.add_rule_options(parser, with_limits=action == "test")
+    return {"list": _list, "lint": _lint, "test": _test}[action](parser, arguments[1:])
+
+
+def _with_files(options: argparse.Namespace) -> argparse.Namespace:
+    options.rules += options.files
+    return options
+
+
+def _list(parser: shared.Parser, arguments: list[str]) -> int:
+    from eqsat.workbench.catalogue import entries
+
+    parser.add_argument("--json", action="store_true", help="write JSON")
+    options = _with_files(parser.parse_intermixed_args(arguments))
+    rules = shared.settings_from(parser, options).rules
+    found = entries(user_files(rules) if options.files else all_files(rules))
+    found = [entry for entry in found if entry.name not in rules.disabled]
+    if options.json:
+        records = [
+            {"name": n, "file": at.file, "line": at.line, "law": law} for n, at, law in found
+        ]
+        record = {"format": "eqsat-rules", "version": FORMAT_VERSION, "rules": records}
+        write_text("-", json.dumps(record, indent=1) + "\n")
+        return 0
+    rows = [
+        (name, f"{at.file if at.file in rules.files else os.path.basename(at.file)}:{at.line}", law)
+        for name, at, law in found
+    ]
+    names, places = (max([len(row[column]) for row in rows], default=0) for column in (0, 1))
+    write_text(
+        "-",
+        "".join([f"{n:<{names}}  {at:<{places}}  {law}".rstrip() + "\n" for n, at, law in rows]),
+    )
+    return 0
+
+
+def _lint(parser: shared.Parser, arguments: list[str]) -> int:
+    from eqsat.workbench.lint import lint
+
+    settings = shared.settings_from(parser, _with_files(parser.parse_intermixed_args(arguments)))
+    found = lint(settings.rules, settings.ops)
+    for diagnostic in found:
+        print(diagnostic, file=sys.stderr)
+    if any(each.severity == "error" for each in found):
+        return 1
+    rules = sum([len(file.rules) for file in user_files(settings.rules)])
+    print(f"{_counted(rules, 'rule')}, no errors, {_counted(len(found), 'warning')}")
+    return 0
+
+
+def _test(parser: shared.Parser, arguments: list[str]) -> int:
+    from eqsat.workbench import testing
+
+    add, default = parser.add_argument, "(default %(default)s)"
+    add("--examples", type=shared.count, metavar="N", help=f"programs for each rule {default}")
+    add("--time", type=shared.seconds, metavar="SECONDS", help=f"for all of them {default}")
+    add("--seed", type=int, default=0, metavar="N", help=f"picks the programs {default}")
+    add("--out", metavar="DIR", help="also write each counterexample into this folder")
+    limits = {f"max_{field}": value for field, value in testing.LIMITS._asdict().items()}
+    parser.set_defaults(examples=testing.EXAMPLES, time=testing.SECONDS, **limits)
+    options = _with_files(parser.parse_with_passes(arguments))
+    settings = shared.settings_from(parser, options)
+    results = testing.check_rules(
+        settings, options.passes, options.examples, options.time, options.seed
+    )
+    if not results:
+        raise error_at(Location(options.files[0]), "there is no rule to test")
+    found = dict.fromkeys([each.counterexample for each in results if each.counterexample])
+    lines = [_present(each, number, options.out) for number, each in enumerate(found, 1)]
+    for each in results:
+        undecided = f" ({each.undecided:,} undecided)" * bool(each.undecided)
+        detail = {
+            "passed": f"no counterexample in {_counted(each.fired, 'program')}{undecided}",
+            "undecided": f"undecided: the check could judge none of {each.fired:,} programs",
+            "never fired": "never fired; `eqsat explain --why-not` can try a program of yours",
+            "refuted": "refuted",
+        }[each.status]
+        lines.append(f"{each.location}: '{each.name}': {detail}")
+    write_text("-", "\n".join(lines) + "\n")
+    return _REFUTED if found else 0 if all(e.status == "passed" for e in results) else _UNDECIDED
+
+
+def _present(found: Counterexample, number: int, folder: str | None) -> str:
+    from eqsat.workbench.trials import AFTER, BEFORE
+
+    lines = ["Counterexample to " + " with ".join([f"'{name}'" for name in found.guilty])]
+    for name, text in ((BEFORE, found.before), (AFTER, found.after)):
+        if text and folder is not None:
+            os.makedirs(os.path.join(folder, str(number)), exist_ok=True)
+            name = os.path.join(folder, str(number), name)
+            write_text(name, text)
+        lines += [f"{name}:", textwrap.indent(text.rstrip(), "  ")] if text else []
+    return "\n".join([*lines, found.message, ""])
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,162 @@
+"""`eqsat explain`: where each op of the output came from, and what else it could have been."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from eqsat.engine.database import Snapshot
+from eqsat.ir.core import Module, Operation, Syntax
+from eqsat.ir.diagnostics import Location
+from eqsat.passes.job import Job, Runner, Settings
+from eqsat.passes.pipeline import deep_recursion, load_pass, pass_name, run_pipeline
+from eqsat.workbench.decisions import Alternative, Decision, Traced
+from eqsat.workbench.trace import Tracer
+from eqsat.workbench.trace_statements import trace_statements
+from eqsat.workbench.trace_values import trace_values
+
+FORMAT_VERSION = 1
+
+_EXCERPT_WIDTH = 100
+
+
+class Explanation(NamedTuple):
+    """An op of the output, or one that a pass removed."""
+
+    name: str
+    source: Location
+    decisions: tuple[Decision, ...]
+    """One for each pass that weighed the op, or an op that it was made for."""
+    is_removed: bool = False
+
+    @property
+    def is_changed(self) -> bool:
+        return self.is_removed or any(each.rules for each in self.decisions)
+
+    def __str__(self) -> str:
+        lines = [f"{self.source}: {self.name}{', removed' * self.is_removed}"]
+        if written := self.source.text.strip():
+            cut = len(written) > _EXCERPT_WIDTH
+            lines.append(f"  source: {written[:_EXCERPT_WIDTH]}{'...' * cut}")
+        for index, decision in enumerate(self.decisions, 1):
+            lines += _describe(decision, self.is_removed and index == len(self.decisions))
+        if not self.decisions:
+            lines.append("  as written: no rule offered anything else")
+        return "\n".join(["".join([c if c.isprintable() else "?" for c in line]) for line in lines])
+
+    def record(self) -> dict[str, object]:
+        """The same as plain data. An infinite cost is None."""
+        return {
+            "op": self.name,
+            "source": self.source._asdict(),
+            "removed": self.is_removed,
+            "decisions": [
+                {
+                    "pass": each.pass_name,
+                    "rules": each.rules,
+                    "alternatives": list(map(_record, each.alternatives)),
+                    "alternatives_left_out": each.total - len(each.alternatives),
+                }
+                for each in self.decisions
+            ],
+        }
+
+
+def _record(alternative: Alternative) -> dict[str, object]:
+    text, cost, rules, is_chosen = alternative
+    finite = int(cost) if math.isfinite(cost) else None
+    return {"term": text, "cost": finite, "rules": rules, "chosen": is_chosen}
+
+
+def _describe(decision: Decision, is_removal: bool) -> list[str]:
+    rules = ", ".join(decision.rules)
+    if is_removal:
+        what = f"replaced by {rules}" if rules else "gone with what used or held it"
+    else:
+        what = f"made by {rules}" if rules else "kept as written"
+    lines = [f"  -{decision.pass_name}: {what}"]
+    for text, cost, makers, is_chosen in decision.alternatives:
+        price = f"{cost:,.0f}" if math.isfinite(cost) else "inf"
+        origin = ", ".join(makers) or "as written"
+        lines.append(f"    {'*' if is_chosen else ' '} cost {price:<5} {text}  [{origin}]")
+    if hidden := decision.total - len(decision.alternatives):
+        lines.append(f"      and {hidden:,} more, none cheaper")
+    return lines
+
+
+def explanations(
+    module: Module, passes: Sequence[str], settings: Settings, syntax: Syntax | None = None
+) -> list[Explanation]:
+    """Every op of the output in the order of the text, and then the ops that were removed."""
+    # The plain run reports any mistake, against the rules as their author wrote them.
+    module = module.replace(syntax=run_pipeline(module, passes, settings, syntax).syntax)
+    settings = copy.copy(settings)
+    settings.rules = settings.rules._replace(edit=Tracer(settings.rules))
+    settings.diagnostics, settings.statistics = [], None
+    names = [name for name in map(pass_name, passes) if name]
+    runner = _TracingRunner([load_pass(name) for name in names], module, settings)
+    history: dict[Operation, tuple[Decision, ...]] = {}
+    removed = []
+    with deep_recursion():
+        for name in names:
+            runner.traces = []
+            result = runner.run(load_pass(name), module)
+            for traced in runner.traces:
+                for op, decision in sorted(traced.removals.items(), key=lambda r: r[0].offset):
+                    decisions = (*history.get(op, ()), decision._replace(pass_name=name))
+                    removed.append(Explanation(op.name, module.locate(op), decisions, True))
+                history = _carried(history, traced, name)
+            module = result
+    return [
+        Explanation(op.name, module.locate(op), history.get(op, ()))
+        for op in _in_text_order(module.op)
+    ] + removed
+
+
+def _carried(
+    history: dict[Operation, tuple[Decision, ...]], traced: Traced, name: str
+) -> dict[Operation, tuple[Decision, ...]]:
+    carried = {}
+    for op in traced.module.op.walk():
+        carried[op] = history.get(traced.origins.get(op, op), ())
+        if op in traced.decisions:
+            carried[op] += (traced.decisions[op]._replace(pass_name=name),)
+    return carried
+
+
+def _in_text_order(top: Operation) -> Iterable[Operation]:
+    stack = [top]
+    while stack:
+        op = stack.pop()
+        yield op
+        stack += reversed([inner for block in op.blocks for inner in block.operations])
+
+
+def select(
+    found: Sequence[Explanation], lines: Sequence[int] = (), names: Sequence[str] = ()
+) -> list[Explanation]:
+    """The ops from these source lines that have these names.
+
+    With neither, the ops that changed. If none did, those for which rules offered something else.
+    """
+    if lines or names:
+        found = [each for each in found if not lines or each.source.line in lines]
+        return [each for each in found if not names or each.name in names]
+    changed = [each for each in found if each.is_changed]
+    return changed or [each for each in found if any(d.total > 1 for d in each.decisions)]
+
+
+class _TracingRunner(Runner):
+    traces: list[Traced]
+
+    def _rewrite_values(
+        self, rewrite: Callable[[Module, Settings], Module], module: Module
+    ) -> Module:
+        self.traces.append(trace_values(module, self.settings))
+        return self.traces[-1].module
+
+    def _decode(self, job: Job, snapshot: Snapshot) -> Module:
+        self.traces.append(trace_statements(job.module, job.sites, self._extract(job, snapshot)))
+        return self.traces[-1].module

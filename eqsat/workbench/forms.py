@@ -1,0 +1,170 @@
+"""Rule files as terms, for the tools that look inside rules."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from itertools import count, pairwise
+from typing import Any, NamedTuple
+
+import sexpdata
+
+from eqsat.engine.rulefiles import OWN, RULE_HEADS, TOKEN, Form, RuleFile, parse_rules
+from eqsat.ir.diagnostics import Location
+
+Term = str | tuple["Term", ...]
+"""An atom as it is spelled, a string with its quotes, or a list."""
+Call = tuple[Term, ...]
+
+ROOT = f"{OWN}root"
+"""The variable for a rewrite's left-hand side."""
+
+_BLANK = f"{OWN}_"
+_LITERAL = re.compile(r'".*|[-+]?\d.*|true|false|NaN|-?inf', re.DOTALL)
+_ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"}
+
+
+class Rule(NamedTuple):
+    """A `rule`, a `rewrite` or one direction of a `birewrite`. Each `_` has a name of its own."""
+
+    name: str
+    location: Location
+    conditions: Call
+    actions: Call
+    options: Call
+    """`:ruleset` and the like."""
+
+    @property
+    def term(self) -> Call:
+        return ("rule", self.conditions, self.actions, *self.options, ":name", quoted(self.name))
+
+
+class _Reader(sexpdata.Parser):  # type: ignore[misc]
+    """sexpdata reads Lisp, where `t`, `nil`, `[` and `1e3` are not just words."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(" ".join([token for token in TOKEN.findall(text) if token[0] != ";"]))
+        self.brackets, self.closing_brackets = {"(": ")"}, {")"}
+
+    def parse_atom(self, start: int) -> tuple[int, str]:
+        token = next(TOKEN.finditer(self.string, start))
+        return token.end(), token[0]
+
+    parse_str = parse_atom
+
+
+def _frozen(parsed: Any) -> Term:
+    if isinstance(parsed, sexpdata.Quoted):
+        return f"'{spell(_frozen(parsed.x))}"
+    return parsed if isinstance(parsed, str) else tuple([_frozen(each) for each in parsed])
+
+
+@lru_cache(maxsize=4096)
+def _read(text: str) -> Call:
+    return tuple(_frozen(_Reader(text).parse()[0]))
+
+
+def term_of(file: RuleFile, form: Form) -> Call:
+    return _read(file.text[form.start : form.end])
+
+
+def rules_of(file: RuleFile, form: Form) -> list[Rule]:
+    """The rules of a form that egglog has accepted."""
+    if form.head not in RULE_HEADS:
+        return []
+    _, left, right, *rest = term_of(file, form)
+    given = dict(pairwise(rest))
+    options: Call = (":ruleset", form.ruleset) if form.ruleset else ()
+    blanks = count()
+
+    def named(term: Term) -> Term:
+        return replaced(term, lambda atom: f"{_BLANK}{next(blanks)}" if atom == "_" else atom)
+
+    def rule(conditions: Iterable[Term], actions: Iterable[Term]) -> Rule:
+        return Rule(form.name, file.locate(form.start), (*conditions,), (*actions,), options)
+
+    if form.head == "rule":
+        flags = [word for word in rest if head(word) == "" and word[0] == ":"]
+        options += tuple([flag for flag in flags if flag not in (":name", ":ruleset")])
+        return [rule(named(left), right)]
+    found = []
+    for old, new in [(left, right), (right, left)][: 1 + (form.head == "birewrite")]:
+        pattern = named(old)
+        subsumed = [("subsume", pattern)] if ":subsume" in rest else []
+        conditions = [("=", ROOT, pattern), *named(given.get(":when", ()))]
+        found.append(rule(conditions, [("union", ROOT, new), *subsumed]))
+    return found
+
+
+def rules_in(files: Iterable[RuleFile]) -> list[Rule]:
+    return [rule for file in files for form in file.rules for rule in rules_of(file, form)]
+
+
+def rewritten(file: RuleFile, change: Callable[[Form], list[Term] | None]) -> RuleFile:
+    """The file with some forms replaced by others. Every form stays on its line."""
+    pieces, position = [], 0
+    for form in file.forms:
+        if (terms := change(form)) is not None:
+            lines = "\n" * file.text.count("\n", form.start, form.end)
+            text = " ".join(map(spell, terms))
+            pieces += [file.text[position : form.start], text, lines[text.count("\n") :]]
+            position = form.end
+    text = "".join([*pieces, file.text[position:]])
+    return parse_rules(file.path, text.encode(errors="replace"))._replace(is_users=file.is_users)
+
+
+def head(term: Term) -> str:
+    """What a call calls, or "" for anything else."""
+    return term[0] if isinstance(term, tuple) and term and isinstance(term[0], str) else ""
+
+
+def is_variable(term: Term) -> bool:
+    return isinstance(term, str) and term[0] != "$" and not _LITERAL.fullmatch(term)
+
+
+def calls(term: Term) -> Iterator[Call]:
+    """Every call in a term or in a list of them, outermost first."""
+    if isinstance(term, tuple):
+        if head(term):
+            yield term
+        for part in term:
+            yield from calls(part)
+
+
+def variables(term: Term) -> set[str]:
+    if isinstance(term, str):
+        return {term} if is_variable(term) else set()
+    return {name for part in term[bool(head(term)) :] for name in variables(part)}
+
+
+def replaced(term: Term, change: Callable[[str], Term]) -> Term:
+    """The term with `change` applied to each variable."""
+    if isinstance(term, str):
+        return change(term) if is_variable(term) else term
+    start = bool(head(term))
+    return (*term[:start], *[replaced(part, change) for part in term[start:]])
+
+
+def spell(term: Term) -> str:
+    return term if isinstance(term, str) else f"({' '.join(map(spell, term))})"
+
+
+def show(term: Term) -> str:
+    """A term as its author wrote it."""
+    if head(term) == "=" and term[1] == ROOT:
+        term = term[2]
+    return spell(replaced(term, lambda name: "_" if name.startswith(_BLANK) else name))
+
+
+def quoted(text: str) -> str:
+    return '"' + "".join([_ESCAPES.get(character, character) for character in text]) + '"'
+
+
+def text_of(term: Term) -> str | None:
+    """The contents of a string literal."""
+    if not isinstance(term, str) or term[0] != '"':
+        return None
+    return re.sub(
+        r"\\(.)", lambda match: {"n": "\n", "t": "\t"}.get(match[1], match[1]), term[1:-1]
+    )

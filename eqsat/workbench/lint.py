@@ -1,0 +1,163 @@
+"""`eqsat rules lint`: a file's errors, and the patterns that are slow or can never match."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+
+from eqsat.engine.rulefiles import RuleFile, RuleOptions, user_files
+from eqsat.engine.values import is_expression
+from eqsat.engine.views import declared
+from eqsat.ir.core import Operation, Value
+from eqsat.ir.diagnostics import Diagnostic, EqsatError
+from eqsat.tf.ops import OpTable
+from eqsat.workbench.forms import (
+    Call,
+    Rule,
+    Term,
+    calls,
+    head,
+    is_variable,
+    rules_in,
+    show,
+    term_of,
+    text_of,
+    variables,
+)
+from eqsat.workbench.loading import compiled
+
+_Advice = tuple[str, str]
+"""What is wrong, and the way out."""
+
+
+def lint(options: RuleOptions, ops: OpTable) -> list[Diagnostic]:
+    """The first error in the user's files, or else all the warnings."""
+    try:
+        loaded = compiled(options)
+    except EqsatError as error:
+        return list(error.diagnostics)
+    files = [file for each in loaded.values() for file in each]
+    linter = _Linter(files, ops)
+    found = []
+    for file in user_files(options):
+        advice = [(file.locate(f.start), a) for f in file.forms for a in _lists(term_of(file, f))]
+        advice += [(rule.location, a) for rule in rules_in([file]) for a in linter.advise(rule)]
+        advice.sort(key=lambda pair: pair[0])
+        found += [Diagnostic(at, message, "warning", help=help) for at, (message, help) in advice]
+    return list(dict.fromkeys(found))
+
+
+def _lists(form: Call) -> Iterator[_Advice]:
+    """A sort with an empty variant and one that holds a single other member is a cons list."""
+    if head(form) != "datatype":
+        return
+    variants = [each for each in form[2:] if isinstance(each, tuple)]
+    links = [each for each in variants if form[1] in each[1:]]
+    if len(variants) == 2 and len(links) == 1 and links[0][1:].count(form[1]) == 1:
+        yield (
+            f"'{form[1]}' is a cons list, and walking or appending to one takes quadratic time",
+            "keep the items as rows of a relation, with their indices",
+        )
+
+
+class _Linter:
+    def __init__(self, files: Sequence[RuleFile], ops: OpTable) -> None:
+        self._ops = ops
+        self._known_ops = ops.names()
+        self._tables = declared(files)
+        self._first_named = {
+            form.name: file.locate(form.start) for file in files[::-1] for form in file.rules[::-1]
+        }
+        self._extremes = {
+            form.name
+            for file in files
+            for form in file.forms
+            if form.head == "function" and {"max", "min"} & {*map(head, term_of(file, form))}
+        }
+
+    def advise(self, rule: Rule) -> Iterator[_Advice]:
+        if (first := self._first_named[rule.name]) != rule.location:
+            yield (
+                f"the rule at {first} is named '{rule.name}' too",
+                "rename it, or --stats and --disable-rule will take the two for one",
+            )
+        yield from self._cross_product(rule)
+        yield from self._vectors(rule)
+        yield from self._creeping_merge(rule)
+        yield from self._op_names(rule)
+
+    def _keys(self, term: Term) -> set[str]:
+        """The variables by which a term can be looked up: those outside any primitive."""
+        if isinstance(term, str):
+            return variables(term)
+        is_open = head(term) in self._tables or head(term) == "="
+        return {name for part in term[1:] for name in self._keys(part)} if is_open else set()
+
+    def _cross_product(self, rule: Rule) -> Iterator[_Advice]:
+        groups: list[tuple[set[str], list[Term]]] = []
+        for condition in rule.conditions:
+            keys = self._keys(condition)
+            is_scan = keys and any(head(call) in self._tables for call in calls(condition))
+            joined = [group for group in groups if group[0] & keys]
+            groups = [group for group in groups if not group[0] & keys]
+            scans = [scan for group in joined for scan in group[1]] + [condition] * bool(is_scan)
+            groups.append((keys.union(*[group[0] for group in joined]), scans))
+        groups = [group for group in groups if group[1]]
+        if len(groups) < 2:
+            return
+        (left, (first, *_)), (right, (second, *_)) = groups[:2]
+        pair = f"{show(first)} and {show(second)}"
+        if any(variables(each) & left and variables(each) & right for each in rule.conditions):
+            yield (
+                f"{pair} are joined only through a primitive, so every pair of rows is tried",
+                "store the primitive's result with one rule, and join on it with another",
+            )
+        else:
+            yield (
+                f"{pair} share no variable, so the rule matches every pair of rows",
+                "join them on a variable, unless one of the tables is tiny",
+            )
+
+    def _vectors(self, rule: Rule) -> Iterator[_Advice]:
+        bound = {name for condition in rule.conditions for name in self._keys(condition)}
+        for call in calls(rule.conditions):
+            if head(call) == "vec-of" and variables(call) - bound:
+                yield (
+                    f"{show(call)} builds a vector, and cannot take one apart",
+                    "bind the whole vector, and read it with vec-length and vec-get",
+                )
+        for call in calls((rule.conditions, rule.actions)):
+            if head(call) == "vec-get" and is_variable(call[2]):
+                yield (
+                    f"{show(call)} copies the vector, so a walk along one takes quadratic time",
+                    "keep a long list as rows of a relation, with their indices",
+                )
+
+    def _creeping_merge(self, rule: Rule) -> Iterator[_Advice]:
+        read = [head(call) for call in calls(rule.conditions)]
+        for action in rule.actions:
+            table = head(action[1]) if head(action) == "set" else ""
+            if table in self._extremes and read.count(table) == 1 and head(action[2]) in ("+", "-"):
+                yield (
+                    f"'{table}' is improved edge by edge, which can take quadratic time",
+                    "set it once, in a rule that reads it for all the operands",
+                )
+
+    def _op_names(self, rule: Rule) -> Iterator[_Advice]:
+        for call in calls((rule.conditions, rule.actions)):
+            is_node = re.fullmatch("Op[0-4]", head(call)) is not None
+            if not is_node and head(call) not in ("op", "Op", "RegionOp"):
+                continue
+            name = text_of(call[1 if is_node else 2]) or ""
+            if name.startswith("tf.") and name not in self._known_ops:
+                close = get_close_matches(name, self._known_ops, n=1)
+                hint = f"did you mean '{close[0]}'?" if close else "declare it with --ops"
+                yield f"TensorFlow has no op '{name}'", hint
+            elif (
+                name and is_node and not is_expression(Operation(name, (), [Value("")]), self._ops)
+            ):
+                yield (
+                    f"'{name}' is not a pure op, so the value view never has a node for it",
+                    "match it in the statement view, or declare it pure with --ops",
+                )

@@ -1,0 +1,144 @@
+"""The decisions of `-eqsat-saturate` in the value view."""
+
+from __future__ import annotations
+
+import copy
+import heapq
+from collections import defaultdict, deque
+from collections.abc import Hashable
+
+from eqsat.engine.database import Database
+from eqsat.engine.saturation import Statistics
+from eqsat.engine.value_extract import Choice, extract_cheapest
+from eqsat.engine.value_graph import CONSTANT, MOST_OPERANDS, Node, ValueGraph, type_texts
+from eqsat.ir.core import Module, Operation
+from eqsat.passes.job import Settings
+from eqsat.passes.saturate import saturated
+from eqsat.workbench.decisions import (
+    MOST_ALTERNATIVES,
+    Alternative,
+    Decision,
+    EGraph,
+    ENode,
+    Traced,
+)
+from eqsat.workbench.trace import Notes
+
+_SKETCHED_DEPTH = 2
+
+
+def trace_values(module: Module, settings: Settings) -> Traced:
+    settings = copy.copy(settings)
+    reader = settings.statistics = _NoteReader()
+    graph = saturated(module, settings)
+    if graph is None:
+        return Traced(module, {}, {}, {})
+    choices: dict[Operation, Choice] = {}
+    result = extract_cheapest(module, graph, choices)
+    story = _Story(graph, reader, choices)
+
+    # The extractor copies all other ops, and keeps their order.
+    others = defaultdict[tuple[str, int], deque[Operation]](deque)
+    for op in module.op.walk():
+        others[op.name, op.offset].append(op)
+    origins, decisions = {}, {}
+    for op in result.op.walk():
+        if op in choices:
+            origins[op], decisions[op] = choices[op].origin, story.decision(choices[op])
+        else:
+            origins[op] = others[op.name, op.offset].popleft()
+    kept = set(origins.values())
+    removals = {op: story.removal(op) for op in graph.node_of if op not in kept}
+    return Traced(result, origins, decisions, removals)
+
+
+class _NoteReader(Statistics):
+    def finish(self, database: Database) -> None:
+        snapshot = database.snapshot()
+        notes, types = Notes(snapshot), type_texts(snapshot)
+        self.nodes = []
+        """Each node as in `Node`, with egglog's classes, and its makers and replacers."""
+        for table in [f"Op{arity}" for arity in range(MOST_OPERANDS + 1)]:
+            for row in snapshot.tables[table].rows:
+                name, *operands, attributes, type = row.inputs
+                node = snapshot.string(name), operands, snapshot.string(attributes), types[type]
+                key = table, *row.inputs
+                self.nodes.append((node, notes.makers(key), notes.replacers(key)))
+        self.integers = {
+            row.output: notes.makers(("Integers", *row.inputs))
+            for row in snapshot.tables["Integers"].rows
+        }
+
+
+class _Story:
+    def __init__(
+        self, graph: ValueGraph, reader: _NoteReader, choices: dict[Operation, Choice]
+    ) -> None:
+        self._graph = graph
+        self._written = set(graph.node_of.values())
+        self._makers: dict[Node, tuple[str, ...]] = {}
+        self._replacers: dict[Node, tuple[str, ...]] = {}
+        numbers = graph.numbers
+        for eclass, makers in reader.integers.items():
+            nodes = graph.nodes[numbers[eclass]] if eclass in numbers else ()
+            self._makers.update({node: makers for node in nodes if node.name == CONSTANT})
+        for (name, operands, attributes, type), makers, replacers in reader.nodes:
+            node = Node(name, tuple([numbers.get(each, -1) for each in operands]), attributes, type)
+            self._makers[node], self._replacers[node] = makers, replacers
+        self._names: dict[int, str] = {}
+        for value, number in graph.class_of.items():
+            self._names.setdefault(number, value.name or "%?")
+        self._chosen = {choice.number: choice.node for choice in choices.values()}
+        self._egraph = self._drawing({choice.node for choice in choices.values()})
+
+    def decision(self, choice: Choice) -> Decision:
+        written = self._graph.node_of[choice.origin]
+        cheapest = heapq.nsmallest(
+            MOST_ALTERNATIVES, choice.costs, key=lambda n: (n != choice.node, choice.costs[n])
+        )
+        alternatives = [
+            Alternative(
+                f"{self._sketch(node, _SKETCHED_DEPTH)} : {node.type}",
+                choice.costs[node],
+                self._rules(node),
+                node == choice.node,
+            )
+            for node in cheapest
+        ]
+        rules = self._rules(choice.node)
+        if choice.node != written and not rules:
+            rules = self._replacers.get(written, ())
+        return Decision(rules, alternatives, len(choice.costs), self._egraph, choice.number)
+
+    def removal(self, op: Operation) -> Decision:
+        rules = self._replacers.get(self._graph.node_of[op], ())
+        return Decision(rules, (), 0, self._egraph, self._graph.class_of[op.results[0]])
+
+    def _rules(self, node: Node) -> tuple[str, ...]:
+        return () if node in self._written else self._makers.get(node, ())
+
+    def _sketch(self, node: Node, depth: int) -> str:
+        def operand(number: int) -> str:
+            if number in self._names:
+                return self._names[number]
+            below = self._chosen.get(number, self._graph.nodes[number][0])
+            return self._sketch(below, depth - 1) if depth else "..."
+
+        return f"{node.name}({', '.join(map(operand, node.operands))})"
+
+    def _drawing(self, chosen: set[Node]) -> EGraph:
+        classes: dict[Hashable, list[ENode]] = {}
+        for number, nodes in enumerate(self._graph.nodes):
+            classes[number] = [
+                ENode(_label(node), node.operands, self._rules(node), node in chosen)
+                for node in nodes
+            ]
+        defined = {op.results[0] for op in self._graph.node_of}
+        for value, number in self._graph.class_of.items():
+            if value not in defined:
+                classes[number].insert(0, ENode(f"{value.name}\n{value.type}", (), (), True))
+        return EGraph(classes)
+
+
+def _label(node: Node) -> str:
+    return "\n".join([node.name, *[node.attributes] * (node.attributes != "{}"), node.type])

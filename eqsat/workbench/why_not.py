@@ -1,0 +1,168 @@
+"""`eqsat explain --why-not`: the first of a rule's conditions that matched nothing.
+
+Beside the rule run probes without actions, one for each prefix of its conditions. They run when it
+does, so they see what it sees.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from eqsat.engine.rulefiles import OWN, Form, RuleFile, all_files
+from eqsat.engine.saturation import Statistics
+from eqsat.engine.views import declared
+from eqsat.ir.core import Module, Syntax
+from eqsat.ir.diagnostics import Location, error_at
+from eqsat.passes.job import Runner, Settings
+from eqsat.passes.pipeline import SATURATE, load_pass, pass_name, run_pipeline
+from eqsat.passes.saturate import value_files
+from eqsat.workbench.forms import (
+    Rule,
+    Term,
+    calls,
+    head,
+    is_variable,
+    replaced,
+    rewritten,
+    rules_of,
+    show,
+    term_of,
+    variables,
+)
+from eqsat.workbench.trace import node_constructors
+
+_PART = f"{OWN}part"
+
+
+class Condition(NamedTuple):
+    text: str
+    matches: int
+    """Of this condition together with all those before it."""
+
+
+class WhyNot(NamedTuple):
+    rule: str
+    location: Location
+    conditions: Sequence[Condition]
+    """Up to the first that matched nothing."""
+
+    def __str__(self) -> str:
+        if not self.conditions or self.conditions[-1].matches:
+            verdict = "matched; `eqsat explain --line` shows what its result costs"
+        else:
+            verdict = f"did not fire: nothing matches {self.conditions[-1].text}"
+        rows = [f"{each.matches:>10,}  {each.text}" for each in self.conditions]
+        legend = f"{'matches':>10}  condition, with those above it"
+        return "\n".join([f"{self.location}: '{self.rule}' {verdict}", legend, *rows])
+
+    def record(self) -> dict[str, object]:
+        conditions = [each._asdict() for each in self.conditions]
+        return {"rule": self.rule, "source": self.location._asdict(), "conditions": conditions}
+
+
+def why_not(
+    module: Module, passes: Sequence[str], name: str, settings: Settings, syntax: Syntax | None
+) -> list[WhyNot]:
+    """One answer for each rule of this name that the passes run, and for each of its directions."""
+    module = module.replace(syntax=run_pipeline(module, passes, settings, syntax).syntax)
+    options = settings.rules
+    found = _find(name, module, passes, settings)
+    splitter = _Splitter(node_constructors(options), declared(all_files(options)))
+    probes: dict[tuple[str, Form], list[Term]] = {}
+    asked: list[tuple[Rule, list[Term], list[str]]] = []
+    for file, form in found:
+        for rule in rules_of(file, form):
+            conditions = splitter.in_order(rule)
+            names = [f"{OWN}probe {len(asked)} {index}" for index in range(len(conditions))]
+            probes.setdefault((file.path, form), [term_of(file, form)])[1:1] = [
+                Rule(probe, rule.location, (*conditions[: index + 1],), (), rule.options).term
+                for index, probe in enumerate(names)
+            ]
+            asked.append((rule, conditions, names))
+
+    settings = copy.copy(settings)
+    statistics = settings.statistics = Statistics()
+    settings.diagnostics = []
+    settings.rules = options._replace(
+        edit=lambda file: rewritten(file, lambda form: probes.get((file.path, form)))
+    )
+    run_pipeline(module, passes, settings, module.syntax)
+    answers = []
+    for rule, conditions, names in asked:
+        counts = [statistics.matches[probe] for probe in names]
+        shown = [*counts, 0].index(0) + 1
+        rows = [Condition(_show(c), n) for c, n in zip(conditions, counts, strict=True)]
+        answers.append(WhyNot(rule.name, rule.location, rows[:shown]))
+    return answers
+
+
+def _find(
+    name: str, module: Module, passes: Sequence[str], settings: Settings
+) -> list[tuple[RuleFile, Form]]:
+    options = settings.rules
+    everywhere = [(f, form) for f in all_files(options) for form in f.rules if form.name == name]
+    if not everywhere:
+        message = f"no rule is named '{name}'"
+        raise error_at(Location("--why-not"), message, "`eqsat rules list` shows the names")
+    names = [each for each in map(pass_name, passes) if each]
+    own = {file for each in names for file in load_pass(each).files(module)}
+    loaded = Runner([load_pass(each) for each in names], module, settings).files
+    running = [f for f in loaded if f.is_users or f.path.endswith(tuple(f"{n}.egg" for n in own))]
+    running += value_files(options) if SATURATE in names else []
+    found = [(file, form) for file, form in everywhere if file in running]
+    file, form = everywhere[0]
+    if name in options.disabled or not found:
+        cause = "is disabled" if name in options.disabled else "is not run by these passes"
+        raise error_at(file.locate(form.start), f"the rule '{name}' {cause}")
+    return found
+
+
+def _show(condition: Term) -> str:
+    """An inner op, which is a condition of its own, is shown as a number."""
+    return show(replaced(condition, lambda name: name.replace(_PART, "#")))
+
+
+class _Splitter:
+    def __init__(self, nodes: set[str], tables: set[str]) -> None:
+        self._nodes = nodes
+        self._tables = tables
+
+    def in_order(self, rule: Rule) -> list[Term]:
+        """As they were written, but that a primitive waits until its arguments are bound."""
+        numbers = count(1)
+        waiting = [part for each in rule.conditions for part in self._split(each, numbers)]
+        ordered: list[Term] = []
+        while waiting:
+            bound = variables(tuple(ordered))
+            ready = (each for each in waiting if self._needs(each) <= bound)
+            ordered.append(next(ready, waiting[0]))
+            waiting.remove(ordered[-1])
+        return ordered
+
+    def _split(self, condition: Term, numbers: Iterator[int]) -> list[Term]:
+        """A pattern of nested ops as one condition for each, outermost first."""
+        inner: list[Term] = []
+
+        def cut(term: Term, is_operand: bool) -> Term:
+            if isinstance(term, str):
+                return term
+            is_node = head(term) in self._nodes
+            if is_node and is_operand:
+                name = f"{_PART}{next(numbers)}"
+                inner.append(("=", name, term))
+                return name
+            return tuple([cut(part, is_node) for part in term])
+
+        outer = cut(condition, False)
+        return [outer, *[part for each in inner for part in self._split(each, numbers)]]
+
+    def _needs(self, condition: Term) -> set[str]:
+        if head(condition) == "=" and all(map(is_variable, condition[1:])):
+            return variables(condition)
+        found = [call for call in calls(condition) if head(call) != "="]
+        tables = [call for call in found if head(call) in self._tables]
+        own = {part for call in tables for part in call[1:] if isinstance(part, str)}
+        return variables(tuple([call for call in found if call not in tables])) - own
