@@ -62,3 +62,16 @@ func @old(%p: tensor<i1>) {
   }) {is_stateless = false} : (tensor<i1>) -> ()
   return
 }
+
+// -----
+
+func.func @carries_handle(%p: tensor<i1>, %v: tensor<!tf_type.resource>) {
+  // expected-warning @+1 {{%same has the type 'tensor<!tf_type.resource>'}}
+  %same = "tf.IfRegion"(%p) ({
+    "tf.XlaSendToHost"(%p) {key = "k"} : (tensor<i1>) -> ()
+    "tf.Yield"(%v) : (tensor<!tf_type.resource>) -> ()
+  }, {
+    "tf.Yield"(%v) : (tensor<!tf_type.resource>) -> ()
+  }) {is_stateless = false} : (tensor<i1>) -> tensor<!tf_type.resource>
+  func.return
+}

@@ -21,7 +21,7 @@ TO_TOKENS = ["eqsat-outline-device", "xla-legalize-tf-communication", "eqsat-sim
 def test_the_chain_from_marks_to_tokens_keeps_the_meaning(path):
     source = eqsat.parse_file(path)
     split = eqsat.run_passes(source, SPLIT)
-    tokens = eqsat.run_passes(split, TO_TOKENS)
+    tokens = eqsat.run_passes(split, TO_TOKENS, diagnostics=[])
     names = {op.name for op in tokens.op.walk()}
     assert "tf_device.launch" in names
     assert names.isdisjoint({"tf_device.cluster", "tf._XlaHostComputeMlir", "tf.XlaSendToHost"})
