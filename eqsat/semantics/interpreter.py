@@ -69,7 +69,8 @@ class Interpreter:
         self.weighty_events = 0
         """How many events were not a `tf.Assert`."""
         self._observe = observe
-        self._check_count = 0
+        self._check_numbers: dict[Hashable, int] = {}
+        """Equal checks of one value fail together, so a write may wait for any of them."""
         self._most_steps = (setting.limits.steps + 2 * program.size) * (4 if self.is_second else 1)
 
     def run(self, function: Operation, arguments: Sequence[Term]) -> Trace:
@@ -157,8 +158,8 @@ class Interpreter:
                 self.log(copy).results = event.results
         if step.name == CHECK and self.setting.follows_checks:
             if not self.is_second:
-                event.check_number = self._check_count
-                self._check_count += 1
+                numbers = self._check_numbers
+                event.check_number = numbers.setdefault((event.kind, arguments), len(numbers))
                 checks |= 1 << event.check_number
             elif event.partner is not None:
                 checks |= 1 << event.partner.check_number

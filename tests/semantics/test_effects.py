@@ -210,6 +210,15 @@ def test_a_write_waits_for_its_check(acknowledgement, expected):
     )
 
 
+def test_a_write_may_wait_for_either_of_two_equal_checks():
+    unused, used = (
+        op("CheckNumerics", "F -> F", "%x", to=name, attributes='message = ""')
+        for name in ("%r", "%c")
+    )
+    store = write("%v", "%c")
+    assert kinds(main(unused + used + store), main(used + store + unused)) == set()
+
+
 def test_a_finding_names_both_lines():
     (finding,) = compare(main(FIRST + SECOND), main("\n\n" + SECOND + FIRST)).findings
     assert (finding.before.file, finding.before.line) == ("before.mlir", 3)
