@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from eqsat.ir import display as _display
 
 __version__ = "0.1.0"
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from eqsat.ir.diagnostics import EqsatError as EqsatError
     from eqsat.partition.api import partition_module as partition_module
     from eqsat.partition.cost import CostModel as CostModel
+    from eqsat.report.page import html_report as html_report
     from eqsat.semantics import check as check
     from eqsat.tf.declarations import load_ops as load_ops
 
@@ -32,6 +35,7 @@ _HOMES = {
     "check": "semantics",
     "decode": "engine.stored_reader",
     "encode": "engine.stored",
+    "html_report": "report.page",
     "load_ops": "tf.declarations",
     "parse": "api",
     "parse_file": "api",
@@ -40,6 +44,15 @@ _HOMES = {
     "run_batch": "batch.api",
     "run_passes": "api",
 }
+
+
+def _render(shown: Any, format: _display.Format) -> str:
+    from eqsat.report.notebook import render
+
+    return render(shown, format)
+
+
+_display.render = _render
 
 if not TYPE_CHECKING:
     __all__ = list(_HOMES)

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from eqsat.api import Path, rule_options
+from eqsat.batch.optimiser import Optimiser
 from eqsat.batch.recipe import Passes, Recipe
 from eqsat.batch.run import Progress, Summary, run_recipe
+from eqsat.engine.saturation import Limits
 from eqsat.ir.core import Syntax
 from eqsat.ir.diagnostics import Location, error_at
+from eqsat.partition.cost import CostModel
+from eqsat.partition.result import Options
 from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import pass_name, unknown_pass_message
+from eqsat.passes.pipeline import pass_name, require_readers, unknown_pass_message
 from eqsat.tf.meshes import Mesh, parse_host_mesh
 from eqsat.tf.ops import BUILT_IN_OPS, OpTable
 
@@ -21,12 +26,20 @@ def run_batch(
     out: Path,
     passes: str | Sequence[str] = (),
     *,
+    partition: bool = False,
+    placement: Literal["keep", "free"] = "keep",
+    algebra: bool = True,
+    strict_order: bool = False,
+    move_floats: bool = True,
+    cost_model: CostModel | None = None,
+    check: bool = False,
     syntax: Syntax | None = None,
     rules: Path | Iterable[Path] = (),
     rules_dir: Path | None = None,
     disable_rules: str | Iterable[str] = (),
     ops: OpTable = BUILT_IN_OPS,
     host_mesh: Mesh | str | None = None,
+    limits: Limits | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     timeout: float | None = None,
@@ -36,16 +49,27 @@ def run_batch(
 ) -> Summary:
     """Transform files, folders or globs into a mirrored tree under `out`, as `eqsat batch` does.
 
+    Each file gets `passes`, or with `partition` the optimiser, whose options are those of
+    `partition_module`.
+
     A file that fails is a record in the summary. `EqsatError` means that the batch as a whole could
     not run. `progress` is called with each record and the number of files.
     """
-    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops)
+    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits)
     if host_mesh is not None:
         settings.host_mesh = parse_host_mesh(str(host_mesh))
     names = tuple(map(_checked, [passes] if isinstance(passes, str) else passes))
+    options = Options(placement, algebra, strict_order, move_floats, cost_model or CostModel())
+    if names if partition else check or options != Options():
+        raise ValueError("give either passes, or partition=True and the optimiser's options")
+    if placement not in ("keep", "free"):
+        raise ValueError(f"placement must be 'keep' or 'free', not {placement!r}")
+    options.model.validate()
+    if not partition:
+        require_readers(names, settings.rules)
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     return run_recipe(
-        Recipe(Passes(names, syntax), settings),
+        Recipe(Optimiser(options, syntax, check) if partition else Passes(names, syntax), settings),
         [os.fspath(path) for path in paths],
         os.fspath(out),
         jobs=jobs,

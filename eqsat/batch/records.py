@@ -15,7 +15,7 @@ from eqsat.ir.diagnostics import Diagnostic, Location, error_at
 RECORDS = "eqsat-batch.jsonl"
 FORMAT = 1
 
-Cause = Literal["unreadable", "refused", "undecided", "timeout", "crash", "unwritable"]
+Cause = Literal["unreadable", "refused", "different", "undecided", "timeout", "crash", "unwritable"]
 
 
 class Record(NamedTuple):

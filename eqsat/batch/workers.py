@@ -31,6 +31,8 @@ def open_workers(
     jobs: int | None = None, scheduler: str | None = None, timeout: float | None = None
 ) -> Workers:
     """`jobs` local processes, by default one for each core, or the workers of a Dask scheduler."""
+    if (jobs is not None and jobs < 1) or (timeout is not None and not timeout > 0):
+        raise ValueError("jobs and timeout must be above 0")
     if scheduler is not None:
         from eqsat.batch.cluster import ClusterWorkers
 

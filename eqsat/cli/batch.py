@@ -13,9 +13,16 @@ from eqsat.batch.records import RECORDS, Record
 from eqsat.batch.run import Progress, run_recipe
 from eqsat.cli import opt
 from eqsat.cli import options as shared
+from eqsat.passes.pipeline import require_readers
 
 _USAGE = "%(prog)s INPUT... --out DIR [OPTIONS] -- opt|partition ARGUMENTS..."
-_ONE_FILE_ONLY = {"file": "FILE", "output": "-o"}
+_ONE_FILE_ONLY = {
+    "file": "FILE is for single runs; a batch takes its inputs before '--'",
+    "output": "-o is for single runs; a batch takes --out before '--'",
+    "report": "--report is for single runs; in a batch, each record holds its file's report",
+    "stats": "--stats is for single runs",
+    "stats_json": "--stats-json is for single runs",
+}
 """The arguments of `opt` and `partition` that make no sense for many files."""
 
 
@@ -69,16 +76,29 @@ def _opt(arguments: list[str]) -> Recipe:
     step = Passes(
         tuple(options.passes), options.syntax, options.split_input_file, options.verify_diagnostics
     )
-    return Recipe(step, shared.settings_from(parser, options))
+    settings = shared.settings_from(parser, options)
+    require_readers(step.names, settings.rules)
+    return Recipe(step, settings)
 
 
-_RECIPES = {"opt": _opt}
+def _partition(arguments: list[str]) -> Recipe:
+    from eqsat.batch.optimiser import Optimiser
+    from eqsat.cli import partition
+
+    parser = partition.build_parser()
+    flags = parser.parse_args(arguments)
+    _refuse_single_files(parser, flags)
+    step = Optimiser(partition.options_from(flags), flags.syntax, flags.check)
+    return Recipe(step, shared.settings_from(parser, flags))
+
+
+_RECIPES = {"opt": _opt, "partition": _partition}
 
 
 def _refuse_single_files(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
-    for name, spelling in _ONE_FILE_ONLY.items():
+    for name, message in _ONE_FILE_ONLY.items():
         if getattr(options, name, None) != parser.get_default(name):
-            parser.error(f"{spelling} is for single runs; a batch takes inputs and --out before --")
+            parser.error(message)
 
 
 @contextmanager

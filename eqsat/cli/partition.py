@@ -11,7 +11,7 @@ from eqsat.files import read_module, write_text
 from eqsat.ir.core import Module
 from eqsat.partition.cost import CostModel
 from eqsat.partition.optimiser import optimise
-from eqsat.partition.result import Options
+from eqsat.partition.result import Options, Partitioned
 from eqsat.passes.job import Settings
 from eqsat.syntax import print_module
 
@@ -34,11 +34,18 @@ def build_parser() -> shared.Parser:
     add("--strict-order", action="store_true", help="order conflicting effects across the sides")
     add("--cost-model", metavar="FILE", help="prices, odds and limits, in TOML")
     add("--check", action="store_true", help="compare the result with the input, as eqsat check")
-    add("--report", metavar="FILE", help="write the figures and their reasons as JSON")
+    add("--report", metavar="FILE", help="write the figures as JSON, or as a page if FILE.html")
     add("-q", "--quiet", action="store_true", help="do not print the table")
     shared.add_syntax(parser)
     shared.add_rule_options(parser)
     return parser
+
+
+def options_from(flags: argparse.Namespace) -> Options:
+    model = CostModel() if flags.cost_model is None else CostModel.from_toml(flags.cost_model)
+    return Options(
+        flags.placement, not flags.no_algebra, flags.strict_order, not flags.no_move_floats, model
+    )
 
 
 def main(arguments: list[str]) -> int:
@@ -47,10 +54,7 @@ def main(arguments: list[str]) -> int:
     if flags.report == flags.output:
         parser.error("the module and the report cannot go to the same place")
     settings = shared.settings_from(parser, flags)
-    model = CostModel() if flags.cost_model is None else CostModel.from_toml(flags.cost_model)
-    options = Options(
-        flags.placement, not flags.no_algebra, flags.strict_order, not flags.no_move_floats, model
-    )
+    options = options_from(flags)
     source = read_module(flags.file)
     result = optimise(source, options, settings, flags.syntax)
     for diagnostic in dict.fromkeys([*settings.diagnostics, *result.notes]):
@@ -59,11 +63,19 @@ def main(arguments: list[str]) -> int:
     if status == _DIFFERENT:
         return status
     if flags.report is not None:
-        write_text(flags.report, json.dumps(result.report(), indent=2) + "\n")
+        write_text(flags.report, _report(result, flags.report))
     write_text(flags.output, print_module(result.module))
     if not flags.quiet:
         print(result.table(), file=sys.stderr)
     return 1 if any(each.severity == "error" for each in settings.diagnostics) else status
+
+
+def _report(result: Partitioned, path: str) -> str:
+    if path.lower().endswith((".html", ".htm")):
+        from eqsat.report.page import html_report
+
+        return html_report(result)
+    return json.dumps(result.report(), indent=2) + "\n"
 
 
 def _check(source: Module, result: Module, flags: argparse.Namespace, settings: Settings) -> int:

@@ -12,8 +12,9 @@ in a custom form is held as its generic form would have it.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
+from eqsat.ir import display
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location, Source
 
 Syntax = Literal[2020, 2022, 2024]
@@ -184,3 +185,9 @@ class Module:
     def error(self, op: Operation, message: str, help: str = "") -> EqsatError:
         """An exception that holds one error at `op`."""
         return EqsatError([self.diagnose(op, message, help)])
+
+    def _repr_html_(self) -> str:
+        return display.render(self, "html")
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(display.render(self, "text"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, NamedTuple
 
+from eqsat.ir import display
 from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import Diagnostic, Location
 from eqsat.partition.cost import CostModel
@@ -91,6 +92,12 @@ class Partitioned(NamedTuple):
         lines.append(f"Lower bound on round trips: {bound}. The plan is {proof}.")
         lines.append(f"Rules: {self.saturation}.")
         return "\n".join([*lines, DISCLAIMER])
+
+    def _repr_html_(self) -> str:
+        return display.render(self, "html")
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(display.render(self, "text"))
 
 
 def _counts(traffic: Traffic) -> dict[str, float]:

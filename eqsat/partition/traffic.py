@@ -18,7 +18,7 @@ HOST_COMPUTE = "tf._XlaHostComputeMlir"
 RECEIVES_AT_HOST = ("tf._XlaRecvAtHost", "tf._XlaRecvAtHostV2")
 SENDS_FROM_HOST = ("tf._XlaSendFromHost", "tf._XlaSendFromHostV2")
 
-_DEVICE_TRANSFERS = frozenset({HOST_COMPUTE, "tf.XlaSendToHost", "tf.XlaRecvFromHost"})
+DEVICE_TRANSFERS = frozenset({HOST_COMPUTE, "tf.XlaSendToHost", "tf.XlaRecvFromHost"})
 _NO_WORK = frozenset({*TERMINATORS, *RECEIVES_AT_HOST, *SENDS_FROM_HOST})
 _VARIABLE_OPS = ("tf.ReadVariableOp", "tf.AssignVariableOp")
 _WRAPPERS = ("tf_device.parallel_execute", "tf_device.launch", "tf_device.replicate")
@@ -112,9 +112,9 @@ def _keys(loop: Operation) -> list[str]:
 def count_traffic(module: Module, model: CostModel) -> Traffic:
     survey = Survey(module, model)
     sites, runs_of = survey.sites, survey.runs_of
-    transfers = sites.named(*_DEVICE_TRANSFERS)
+    transfers = sites.named(*DEVICE_TRANSFERS)
     moved = [(v.type, runs_of(op)) for op in transfers for v in (*op.operands, *op.results)]
-    edge = _edge_crossings(survey)
+    edge = edge_crossings(survey)
     moved += [(v.type, runs_of(sites.producer[v]) if v in sites.producer else 1.0) for v in edge]
     round_trips = fsum([runs_of(op) for op in transfers if op.results])
     one_way = fsum([runs_of(op) for op in transfers if not op.results])
@@ -137,7 +137,7 @@ def host_work(op: Operation) -> int:
     return work_bytes(op.name, *[value.type for value in (*op.operands, *op.results)])
 
 
-def _edge_crossings(survey: Survey) -> dict[Value, list[Operation]]:
+def edge_crossings(survey: Survey) -> dict[Value, list[Operation]]:
     """The values that cross other than by a transfer, with their users outside clusters."""
     users: dict[Value, list[Operation]] = {}
     for value, op in survey.outer_uses():
@@ -169,12 +169,12 @@ def _held_bytes(block: Block, for_tail: set[Value], survey: Survey, owner: Opera
     sent: dict[Value, int] = {}
     nested: list[float] = []
     *ops, end = block.operations
-    leaving = {v for op in ops if op.name in _DEVICE_TRANSFERS for v in op.operands}
+    leaving = {v for op in ops if op.name in DEVICE_TRANSFERS for v in op.operands}
     results = owner.results if owner.name == CLUSTER else ()
     kept = [v for i, v in enumerate(end.operands) if not results or results[i] not in for_tail]
     leaving = leaving.union(end.operands).difference(kept)
     for op in ops:
-        if op.name in _DEVICE_TRANSFERS:
+        if op.name in DEVICE_TRANSFERS:
             sent.update(dict.fromkeys(op.operands, len(nested)))
         elif op.name == "tf.Const":
             continue

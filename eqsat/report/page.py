@@ -1,0 +1,148 @@
+"""The report of a partition: one page with no script and nothing to fetch."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from eqsat.partition.result import DISCLAIMER, Partitioned
+from eqsat.partition.traffic import Traffic
+from eqsat.report.activity import Activity
+from eqsat.report.markup import Markup, counted, join, number, size, tag
+from eqsat.report.picture import Picture
+from eqsat.report.tables import OURS, THEIRS, chain_list, cost_table, transfer_table
+from eqsat.report.timeline import Timeline, op_unit
+
+_HEAD = Markup(
+    '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+    '<meta http-equiv="Content-Security-Policy"'
+    " content=\"default-src 'none'; style-src 'unsafe-inline'\">"
+)
+_LEGEND = {
+    "device": "device computes",
+    "host": "host computes",
+    "wait": "device waits",
+    "round-trip": "round trip",
+    "one-way": "one way",
+    "edge": "at the cluster's edge",
+}
+_SCALE = (
+    "Both pictures have one scale. Transfers and host work are as wide as their cost in the model, "
+    "and each op adds the same small width, since computing has no price. A loop's body and each "
+    "branch stand once, stretched by how often they run. Point at a bar or an arrow for details."
+)
+_MOST_NOTES = 25
+
+
+def html_report(result: Partitioned) -> str:
+    """The page that `eqsat partition --report FILE.html` writes."""
+    title = tag("title", f"{os.path.basename(result.module.source.name)}: eqsat partition")
+    body = tag("body", report_fragment(result), style="margin: 0 auto; max-width: 1100px")
+    return f"<!doctype html>\n{tag('html', tag('head', _HEAD, title), body, lang='en')}\n"
+
+
+def report_fragment(result: Partitioned) -> Markup:
+    """The report with its styles, which touch nothing around it."""
+    model = result.options.model
+    theirs, ours = Activity(result.baseline_module, model), Activity(result.module, model)
+    style = Markup(Path(__file__).with_name("page.css").read_text(encoding="utf-8"))
+    return tag(
+        "div",
+        tag("style", style),
+        _header(result),
+        _section("Timelines", *_timelines(result, theirs, ours)),
+        _section("Cost", cost_table(result), tag("p", DISCLAIMER, class_="quiet")),
+        _section(
+            "Transfers",
+            _transfers(OURS, ours, result.traffic),
+            _transfers(THEIRS, theirs, result.baseline),
+            tag("p", "Sizes are for one run; costs are for all runs of a call.", class_="quiet"),
+        ),
+        _section("The plan", *_plan(result)),
+        class_="eqsat-report",
+    )
+
+
+def _section(heading: str, *parts: Markup) -> Markup:
+    return tag("section", tag("h2", heading), *parts)
+
+
+def _header(result: Partitioned) -> Markup:
+    theirs, ours, options = result.baseline, result.traffic, result.options
+    flags = [f"eqsat partition --placement {options.placement}"]
+    flags += ["--no-algebra"] * (not options.algebra) + ["--strict-order"] * options.strict_order
+    flags += ["--no-move-floats"] * (not options.move_floats)
+    figures = [
+        ("Modelled cost", theirs.cost, ours.cost, number),
+        ("Round trips", theirs.round_trips, ours.round_trips, number),
+        ("One-way messages", theirs.one_way, ours.one_way, number),
+        ("Bytes that cross", theirs.bytes, ours.bytes, size),
+    ]
+    cards = [
+        tag(
+            "div",
+            tag("span", label, class_="quiet"),
+            tag("div", tag("span", f"{show(old)} → ", class_="quiet"), tag("b", show(new))),
+        )
+        for label, old, new, show in figures
+    ]
+    return tag(
+        "header",
+        tag("h1", result.module.source.name),
+        tag("p", f"{THEIRS} → ", tag("code", " ".join(flags)), class_="quiet"),
+        tag("div", *cards, class_="cards"),
+    )
+
+
+def _timelines(result: Partitioned, theirs: Activity, ours: Activity) -> Iterator[Markup]:
+    unit = op_unit(theirs, result.baseline.cost)
+    timelines = Timeline(theirs, unit), Timeline(ours, unit)
+    length = max([timeline.length for timeline in timelines])
+    collapsed = []
+    for name, activity, timeline, traffic in [
+        (THEIRS, theirs, timelines[0], result.baseline),
+        (OURS, ours, timelines[1], result.traffic),
+    ]:
+        picture = Picture(timeline, length, activity.transfers)
+        figures = _figures(traffic)
+        if name == OURS and result.baseline.cost:
+            figures += f" ({traffic.cost / result.baseline.cost:.0%})"
+        caption = tag("figcaption", tag("b", name), " ", tag("span", figures, class_="quiet"))
+        yield tag("figure", caption, tag("div", picture.svg(f"{name}: {figures}"), class_="wide"))
+        if omissions := picture.omissions():
+            collapsed.append(f"{name}: {'; '.join(omissions)}.")
+    keys = [tag("span", tag("i", class_=kind), words) for kind, words in _LEGEND.items()]
+    yield tag("p", *keys, class_="legend")
+    yield tag("p", _SCALE, class_="quiet")
+    left_out = "Not drawn: constants, identities, variable accesses and functions with no cluster."
+    if len(ours.functions) > 1:
+        left_out += f" {len(ours.functions):,} functions follow each other in the file's order."
+    yield tag(
+        "p", " ".join(["Collapsed."] * bool(collapsed) + [*collapsed, left_out]), class_="quiet"
+    )
+
+
+def _figures(traffic: Traffic) -> str:
+    messages = counted(traffic.round_trips, "round trip"), f"{number(traffic.one_way)} one way"
+    return " · ".join([*messages, size(traffic.bytes), f"cost {number(traffic.cost)}"])
+
+
+def _transfers(name: str, activity: Activity, traffic: Traffic) -> Markup:
+    count = tag("span", counted(len(activity.transfers), "transfer"), class_="quiet")
+    summary = tag("summary", tag("b", name), " ", count)
+    return tag("details", summary, transfer_table(activity.transfers, traffic), open="")
+
+
+def _plan(result: Partitioned) -> Iterator[Markup]:
+    proof = "proven optimal" if result.proven_optimal else f"not proven optimal ({result.solver})"
+    bound = "unknown" if result.lower_bound is None else number(result.lower_bound)
+    words = f"Lower bound on round trips: {bound}. The plan is {proof}. Rules: {result.saturation}."
+    yield tag("p", words)
+    for note in result.notes[:_MOST_NOTES]:
+        yield tag("p", tag("code", str(note.location)), f" {note.message}")
+    if (rest := len(result.notes) - _MOST_NOTES) > 0:
+        yield tag("p", f"{rest:,} more notes are in the JSON report.", class_="quiet")
+    if result.round_trips:
+        why = "Each round trip that remains is forced by a chain of ops, shown with their lines."
+        yield join(tag("p", why, class_="quiet"), chain_list(result.round_trips))
