@@ -129,6 +129,9 @@ class _Optimiser:
             yield self._obstacles[0]
         else:
             yield fallback_note(module, module.op, "the search found nothing better")
+        if best.traffic.cost > self._plain.traffic.cost:
+            message = "meeting max_held_bytes costs more than the plain grouping, which exceeds it"
+            yield Diagnostic(module.locate(module.op), message, "note")
         if self._is_over_cap(best):
             message = f"max_held_bytes is not met: {best.traffic.held_bytes:,.0f} bytes are held"
             yield Diagnostic(module.locate(module.op), message, "warning")

@@ -72,6 +72,17 @@ def test_only_a_static_shape_becomes_a_constant(tmp_path, sizes, expected):
     assert expected in rewrite(text, tmp_path, built_in=["algebra"])
 
 
+def test_a_rank_is_known_even_where_the_sizes_are_not(tmp_path):
+    text = """
+    func.func @main(%x: tensor<?x?xf32>) -> tensor<i32> {
+      %same = "tf.Identity"(%x) : (tensor<?x?xf32>) -> tensor<?x?xf32>
+      %r = "tf.Rank"(%same) : (tensor<?x?xf32>) -> tensor<i32>
+      return %r : tensor<i32>
+    }"""
+    result = rewrite(text, tmp_path, '(set (price "tf.Rank") 2)', ["identities", "algebra"])
+    assert "dense<2> : tensor<i32>" in result
+
+
 def test_a_rule_that_changes_a_type_is_refused(tmp_path):
     with pytest.raises(eqsat.EqsatError, match="made a value of type"):
         rewrite(CHAIN, tmp_path, '(rewrite (Op2 "tf.MatMul" a b _ _) a)')

@@ -1,0 +1,222 @@
+import pytest
+
+import eqsat
+from eqsat.partition import solver
+from tests.partition.programs import EXAMPLES, HOST, cluster, partition, sides, workload
+
+F, BIG = "tensor<f32>", "tensor<100000xf32>"
+VARIABLE = "tensor<!tf_type.resource<tensor<f32>>>"
+AXIS = '%axis = "tf.Const"() {value = dense<0> : tensor<i32>} : () -> tensor<i32>'
+
+
+@pytest.mark.parametrize(
+    ("name", "placement", "round_trips", "cost"),
+    [
+        ("decode_host_constraints", "keep", 64, 7482.5),
+        ("dynamic_detection_boxes", "keep", 1, 227.2),
+        ("gradient_through_host", "keep", 2, 344.9),
+        ("retrieval_code_lookups", "keep", 2, 243.6),
+        ("cond_loss_spike_report", "keep", 0, 36.3),
+        ("cnn_image_summaries", "free", 0, 345.6),
+        ("loop_steps_with_summaries", "free", 0, 1936.8),
+        ("mlp_inline_checks", "free", 1, 671.5),
+        ("mlp_layer_summaries", "free", 0, 67.1),
+        ("text_preprocessing", "free", 0, 9.9),
+        ("towers_host_embeddings", "free", 0, 88.6),
+        ("algebra/crop_after_normalise", "free", 0, 499.3),
+        ("algebra/hash_chosen_names", "free", 0, 27.9),
+        ("algebra/quantised_table", "free", 0, 205.8),
+        ("algebra/tiled_context_hash", "free", 1, 109.0),
+    ],
+)
+def test_workloads_meet_the_lower_bound(name, placement, round_trips, cost):
+    result = partition(workload(name), placement=placement)
+    assert result.traffic.round_trips == result.lower_bound == round_trips
+    assert result.traffic.cost < cost + 0.1
+    assert result.proven_optimal
+    assert sum(trip.runs for trip in result.round_trips) == round_trips
+
+
+def test_a_round_trip_is_kept_where_avoiding_it_costs_more():
+    result = partition(workload("algebra/two_vocabularies"), placement="free")
+    assert (result.lower_bound, result.traffic.round_trips) == (0, 1)
+    assert result.traffic.cost == pytest.approx(110.6, abs=0.1)
+    dear = eqsat.CostModel(round_trip=1000)
+    result = partition(workload("algebra/two_vocabularies"), placement="free", cost_model=dear)
+    assert result.traffic.round_trips == 0
+
+
+def test_no_algebra_only_moves_ops():
+    result = partition(workload("algebra/tiled_context_hash"), placement="free", algebra=False)
+    assert result.traffic.cost == pytest.approx(364.9, abs=0.1)
+
+
+@pytest.mark.parametrize("path", sorted((EXAMPLES / "tensorflow-faults").glob("*.mlir")))
+def test_programs_that_tensorflow_gets_wrong(path):
+    result = partition(eqsat.parse_file(path), placement="free", strict_order=True)
+    assert result.traffic.cost <= result.baseline.cost
+    assert not result.notes
+
+
+def test_a_counted_loop_sends_no_predicate():
+    result = partition(workload("decode_host_constraints"))
+    assert "XlaSendToHost" in eqsat.print_module(result.baseline_module)
+    assert "XlaSendToHost" not in eqsat.print_module(result.module)
+
+
+def reduced_on_host(name):
+    body = f"""%d = "tf.Tanh"(%x) : ({BIG}) -> {BIG}
+      %s = "tf.{name}"(%d, %axis) {{{HOST}}} : ({BIG}, tensor<i32>) -> {F}
+      %out = "tf.Host"(%s) : ({F}) -> {F}"""
+    return cluster(f"%x: {BIG}", body, before=AXIS)
+
+
+@pytest.mark.parametrize(
+    ("options", "side"),
+    [
+        ({}, "host"),
+        ({"placement": "free"}, "device"),
+        ({"placement": "free", "move_floats": False}, "host"),
+    ],
+)
+def test_float_arithmetic_moves_only_when_allowed(options, side):
+    assert sides(partition(reduced_on_host("Sum"), **options), "tf.Sum") == [side]
+
+
+@pytest.mark.parametrize(("limit", "side"), [(None, "host"), (1000, "device")])
+def test_a_limit_on_the_work_that_moves_to_the_host(limit, side):
+    body = f"""%h = "tf.Host"(%x) : ({BIG}) -> {BIG}
+      %s = "tf.Max"(%h, %axis) : ({BIG}, tensor<i32>) -> {F}
+      %out = "tf.Tanh"(%s) : ({F}) -> {F}"""
+    model = eqsat.CostModel(max_moved_bytes=limit)
+    result = partition(cluster(f"%x: {BIG}", body, before=AXIS), placement="free", cost_model=model)
+    assert sides(result, "tf.Max") == [side]
+
+
+def test_a_gather_never_moves_to_the_host_where_a_bad_index_would_stop_it():
+    body = f"""%h = "tf.Host"(%x) : ({BIG}) -> {BIG}
+      %g = "tf.GatherV2"(%h, %i, %axis) : ({BIG}, tensor<i32>, tensor<i32>) -> {F}
+      %out = "tf.Tanh"(%g) : ({F}) -> {F}"""
+    module = cluster(f"%x: {BIG}, %i: tensor<i32>", body, before=AXIS)
+    assert sides(partition(module, placement="free"), "tf.GatherV2") == ["device"]
+
+
+def test_the_host_works_out_a_predicate_that_it_can():
+    body = f"""%p = "tf.Less"(%x, %y) : ({F}, {F}) -> tensor<i1>
+      %out = "tf.IfRegion"(%p) ({{
+        %t = "tf.Tanh"(%x) : ({F}) -> {F}
+        "tf.Host"(%t) : ({F}) -> ()
+        "tf.Yield"(%t) : ({F}) -> ()
+      }}, {{
+        "tf.Yield"(%y) : ({F}) -> ()
+      }}) {{is_stateless = false}} : (tensor<i1>) -> {F}"""
+    result = partition(cluster(f"%x: {F}, %y: {F}", body), placement="free")
+    assert sides(result, "tf.Less") == ["host", "device"]
+    assert result.traffic.one_way == 0.5
+
+
+CHECKED = f"""%a = "tf.Tanh"(%x) : ({F}) -> {F}
+      %b = "tf.CheckNumerics"(%a) {{{HOST}, message = "a"}} : ({F}) -> {F}
+      %c = "tf.Tanh"(%b) : ({F}) -> {F}
+      %d = "tf.CheckNumerics"(%c) {{{HOST}, message = "c"}} : ({F}) -> {F}
+      %out = "tf.Tanh"(%d) : ({F}) -> {F}"""
+
+
+@pytest.mark.parametrize(
+    ("after", "round_trips"),
+    [("", 0), (f'"tf.AssignVariableOp"(%v, %r) : ({VARIABLE}, {F}) -> ()', 1)],
+)
+def test_only_a_write_waits_for_the_checks(after, round_trips):
+    result = partition(cluster(f"%x: {F}, %v: {VARIABLE}", CHECKED, after=after), placement="free")
+    assert result.traffic.round_trips == round_trips
+    assert sides(result, "tf.CheckNumerics") == ["host", "host"]
+    assert sides(result, "tf.IdentityN") == ["host"] * round_trips
+
+
+def test_a_write_inside_the_cluster_keeps_its_checks_in_line():
+    body = f'{CHECKED}\n"tf.AssignVariableOp"(%v, %out) : ({VARIABLE}, {F}) -> ()'
+    result = partition(cluster(f"%x: {F}, %v: {VARIABLE}", body), placement="free")
+    assert result.traffic.round_trips == 2
+
+
+@pytest.mark.parametrize(("strict", "round_trips"), [(False, 0), (True, 1)])
+def test_an_outfeed_is_issued_after_the_host_op_and_strictly_waits_for_it(strict, round_trips):
+    body = f"""%out = "tf.Tanh"(%x) : ({F}) -> {F}
+      "tf.Host"(%out) : ({F}) -> ()
+      "tf.OutfeedEnqueueTuple"(%out) : ({F}) -> ()"""
+    result = partition(cluster(f"%x: {F}", body), strict_order=strict)
+    assert (result.traffic.round_trips, result.traffic.one_way) == (round_trips, 1 - round_trips)
+
+
+def test_a_cap_on_held_bytes_makes_the_device_send_early():
+    lines = [
+        f'%v{i + 1} = "tf.Tanh"(%v{i}) : ({BIG}) -> {BIG}\n"tf.Host"(%v{i + 1}) : ({BIG}) -> ()'
+        for i in range(6)
+    ]
+    lines.append(f'%out = "tf.Max"(%v6, %axis) : ({BIG}, tensor<i32>) -> {F}')
+    module = cluster(f"%v0: {BIG}", "\n".join(lines), before=AXIS)
+    assert partition(module).traffic.held_bytes == 5 * 400_000
+    capped = partition(module, cost_model=eqsat.CostModel(max_held_bytes=800_000))
+    assert 0 < capped.traffic.held_bytes <= 800_000
+    assert capped.traffic.one_way == 1
+    assert "max_held_bytes" in capped.notes[0].message
+
+
+def test_a_mapped_op_falls_back_and_says_so():
+    shard = "tensor<2xf32>"
+    body = f"""%s = "tf.XlaSharding"(%x) {{_XlaSharding = "s", sharding = "s"}} : ({shard}) -> {shard}
+      %h = "tf.Host"(%s) {{{HOST}, _xla_map_outside_compilation = true}} : ({shard}) -> {shard}
+      %out = "tf.Tanh"(%h) : ({shard}) -> {shard}"""
+    result = eqsat.partition_module(cluster(f"%x: {shard}", body, shard))
+    assert eqsat.print_module(result.module) == eqsat.print_module(result.baseline_module)
+    (note,) = result.notes
+    assert "plain grouping" in note.message
+    assert note.location.line == 6
+    assert not result.proven_optimal
+
+
+def test_too_many_choices_are_made_a_window_at_a_time(monkeypatch):
+    monkeypatch.setattr(solver, "LARGEST_WHOLE", 10)
+    monkeypatch.setattr(solver, "WINDOW", 25)
+    result = partition(workload("cnn_image_summaries"), placement="free")
+    assert result.traffic.cost < 400
+    assert not result.proven_optimal
+    assert "a part at a time" in result.solver
+
+
+HOST_NEGATIONS = f"""%a = "tf.Tanh"(%x) : ({F}) -> {F}
+      %b = "tf.Neg"(%a) {{{HOST}}} : ({F}) -> {F}
+      %c = "tf.Neg"(%b) {{{HOST}}} : ({F}) -> {F}
+      %out = "tf.Tanh"(%c) : ({F}) -> {F}"""
+
+
+@pytest.mark.parametrize("placement", ["keep", "free"])
+def test_a_users_rule_is_applied(tmp_path, placement):
+    rules = tmp_path / "mine.egg"
+    rules.write_text('(rewrite (Op1 "tf.Neg" (Op1 "tf.Neg" x _ _) _ _) x)')
+    result = partition(cluster(f"%x: {F}", HOST_NEGATIONS), placement=placement, rules=rules)
+    assert sides(result, "tf.Neg") == []
+    assert result.traffic.round_trips == 0
+
+
+def test_a_users_price_chooses_between_equal_ops(tmp_path):
+    rules = tmp_path / "mine.egg"
+    rules.write_text("""(rewrite (Op2 "tf.Mul" x x attrs t) (Op1 "tf.Square" x attrs t))
+                        (set (price "tf.Mul") 5)""")
+    module = cluster(f"%x: {F}", f'%out = "tf.Mul"(%x, %x) : ({F}, {F}) -> {F}')
+    assert sides(partition(module, rules=rules), "tf.Square") == ["device"]
+
+
+def test_rules_that_never_end_are_stopped_and_named(tmp_path):
+    rules = tmp_path / "mine.egg"
+    rules.write_text("""(rule ((= v (Op1 "tf.Neg" x attrs t))) ((Op1 "tf.Neg" v attrs t))
+                              :name "ever-more")""")
+    result = partition(cluster(f"%x: {F}", HOST_NEGATIONS), placement="free", rules=rules)
+    assert "limit" in result.saturation
+    assert not result.proven_optimal
+
+
+def test_a_disabled_rule_is_not_applied():
+    module = workload("cond_loss_spike_report")
+    assert sides(partition(module, placement="free"), "tf.Pack")
+    assert not sides(partition(module, placement="free", disable_rules="pack-scalars"), "tf.Pack")
