@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from eqsat.api import print_module as print_module
     from eqsat.api import run_passes as run_passes
     from eqsat.batch.api import run_batch as run_batch
+    from eqsat.engine.saturation import Limits as Limits
+    from eqsat.engine.saturation import Statistics as Statistics
     from eqsat.engine.stored import encode as encode
     from eqsat.engine.stored_reader import decode as decode
     from eqsat.ir.core import Module as Module
@@ -25,17 +27,28 @@ if TYPE_CHECKING:
     from eqsat.report.page import html_report as html_report
     from eqsat.semantics import check as check
     from eqsat.tf.declarations import load_ops as load_ops
+    from eqsat.workbench.api import check_rules as check_rules
+    from eqsat.workbench.api import explain as explain
+    from eqsat.workbench.api import lint_rules as lint_rules
+    from eqsat.workbench.api import list_rules as list_rules
+    from eqsat.workbench.api import why_not as why_not
 
 # Each name is imported when it is first used, so that a command pays only for what it needs.
 _HOMES = {
     "CostModel": "partition.cost",
     "Diagnostic": "ir.diagnostics",
     "EqsatError": "ir.diagnostics",
+    "Limits": "engine.saturation",
     "Module": "ir.core",
+    "Statistics": "engine.saturation",
     "check": "semantics",
+    "check_rules": "workbench.api",
     "decode": "engine.stored_reader",
     "encode": "engine.stored",
+    "explain": "workbench.api",
     "html_report": "report.page",
+    "lint_rules": "workbench.api",
+    "list_rules": "workbench.api",
     "load_ops": "tf.declarations",
     "parse": "api",
     "parse_file": "api",
@@ -43,6 +56,7 @@ _HOMES = {
     "print_module": "api",
     "run_batch": "batch.api",
     "run_passes": "api",
+    "why_not": "workbench.api",
 }
 
 

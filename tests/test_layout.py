@@ -65,7 +65,7 @@ def test_the_interpreter_shares_no_analysis_with_the_passes():
 def test_every_rule_has_a_name_of_its_own():
     names = Counter(rule.name for file in all_files(RuleOptions()) for rule in file.rules)
     assert len(names) > 100
-    assert [name for name, count in names.items() if count > 1 or not name] == []
+    assert [name for name, count in names.items() if count > 1 or ".egg:" in name] == []
 
 
 def test_every_rule_states_its_law():

@@ -77,13 +77,11 @@ def _render(
 
 
 def _draw(found: list[Explanation], options: argparse.Namespace, here: Location) -> None:
-    """Of several ops from one line, the last is the one whose class holds the others."""
-    weighed = [each for each in found if each.decisions]
-    if not weighed:
-        raise error_at(here, "there is nothing to draw: no rule has touched these ops")
-    same_place = [each for each in weighed if each.source == weighed[0].source]
-    chosen = max(reversed(same_place), key=lambda each: each.decisions[-1].total)
-    decision = chosen.decisions[-1]
-    title = f"{chosen.name} from {chosen.source}, in -{decision.pass_name}"
-    dot = drawing.as_dot(decision.graph, decision.root, title, options.depth)
+    """Of the ops made for one source op, the last that had a choice stands above the others."""
+    if not found:
+        raise error_at(here, "there is nothing to draw: no rule has touched an op")
+    first = next((each for each in found if each.decisions), found[0])
+    siblings = [each for each in found if each.source == first.source and each.decisions]
+    chosen = max(reversed(siblings), key=lambda each: each.decisions[-1].total, default=first)
+    dot = chosen.dot(options.depth)
     write_text(options.draw, drawing.as_svg(dot) if options.draw.lower().endswith(".svg") else dot)

@@ -16,12 +16,13 @@ from tqdm import tqdm
 from eqsat.batch.workers import Workers, open_workers
 from eqsat.cli import options as shared
 from eqsat.engine.rulefiles import RuleOptions, all_files
+from eqsat.engine.saturation import Statistics
 from eqsat.files import read_module, write_text
 from eqsat.fuzz.campaign import every_target, run_campaign
 from eqsat.fuzz.judge import OUTPUT, judge
 from eqsat.fuzz.shards import Tally
 from eqsat.fuzz.strategies import PROGRAM
-from eqsat.fuzz.target import Failure, Partition, Target
+from eqsat.fuzz.target import LIMITS, Failure, Partition, Target
 from eqsat.ir.diagnostics import Location, error_at
 
 _STATUSES = ("passed", "refused", "undecided", "failed")
@@ -53,7 +54,8 @@ def build_parser() -> shared.Parser:
     add("--partition", action="store_true", help="test `eqsat partition` instead of passes")
     add("--placement", choices=("keep", "free"), help="as for `eqsat partition`")
     add("--no-algebra", action="store_true", help="as for `eqsat partition`")
-    shared.add_rule_options(parser)
+    shared.add_rule_options(parser, LIMITS)
+    shared.add_statistics(parser)
     return parser
 
 
@@ -70,6 +72,9 @@ def main(arguments: list[str]) -> int:
     if target.subject is None:
         _print_firings(target.rules, tally)
     _print_outcomes(tally)
+    statistics = Statistics()
+    statistics.matches = tally.firings
+    shared.report_statistics(options, statistics)
     for failure in tally.failures.values():
         _write_failure(failure, options)
     counts = ", ".join(f"{tally.count(status):,} {status}" for status in _STATUSES)
@@ -97,6 +102,7 @@ def _target(parser: shared.Parser, options: argparse.Namespace) -> Target:
         options.strict_order,
         settings.rules,
         settings.ops,
+        settings.limits,
     )
 
 

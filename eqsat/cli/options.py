@@ -16,6 +16,7 @@ from eqsat.passes.job import Settings
 from eqsat.passes.pipeline import PASSES, pass_name, unknown_pass_message
 from eqsat.tf.ops import BUILT_IN_OPS
 
+_DEFAULT_LIMITS = Limits()
 _LIMITS = {
     "nodes": "rows that they may add to the e-graph",
     "iterations": "turns that each rule may take",
@@ -73,7 +74,9 @@ def add_syntax(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_rule_options(parser: argparse.ArgumentParser, with_limits: bool = True) -> None:
+def add_rule_options(
+    parser: argparse.ArgumentParser, limits: Limits | None = _DEFAULT_LIMITS
+) -> None:
     add = parser.add_argument_group("rules").add_argument
     add("--rules", action="append", default=[], metavar="FILE", help="add the rules of a file")
     add("--rules-dir", metavar="DIR", help="use this folder in place of the built-in rules")
@@ -81,11 +84,11 @@ def add_rule_options(parser: argparse.ArgumentParser, with_limits: bool = True) 
     add("--ops", metavar="FILE", help="declare the effects and devices of ops, in TOML")
     add("--host-mesh", metavar="MESH", help="the CPU mesh that hosts DTensor's TPU mesh")
     add = parser.add_argument_group("limits on rules that need not end").add_argument
-    for field, what in _LIMITS.items() if with_limits else ():
+    for field, what in _LIMITS.items() if limits else ():
         add(
             f"--max-{field}",
             type=seconds if field == "seconds" else count,
-            default=getattr(Limits(), field),
+            default=getattr(limits, field),
             metavar="N",
             help=f"{what} (default %(default)s)",
         )
@@ -99,7 +102,7 @@ def add_statistics(parser: argparse.ArgumentParser) -> None:
 
 def report_statistics(options: argparse.Namespace, statistics: Statistics | None) -> None:
     """Do what the flags of `add_statistics` ask for."""
-    if statistics is None:
+    if statistics is None or not (options.stats or options.stats_json):
         return
     from eqsat.workbench.statistics import statistics_json, statistics_text
 

@@ -38,6 +38,7 @@ def build_parser() -> shared.Parser:
     add("-q", "--quiet", action="store_true", help="do not print the table")
     shared.add_syntax(parser)
     shared.add_rule_options(parser)
+    shared.add_statistics(parser)
     return parser
 
 
@@ -59,6 +60,7 @@ def main(arguments: list[str]) -> int:
     result = optimise(source, options, settings, flags.syntax)
     for diagnostic in dict.fromkeys([*settings.diagnostics, *result.notes]):
         print(diagnostic, file=sys.stderr)
+    shared.report_statistics(flags, settings.statistics)
     status = _check(source, result.module, flags, settings) if flags.check else 0
     if status == _DIFFERENT:
         return status

@@ -34,7 +34,6 @@ def main(arguments: list[str]) -> int:
     action = chooser.parse_args(arguments[:1]).action
     parser = shared.Parser(f"rules {action}", _ACTIONS[action], with_passes=action == "test")
     parser.add_argument("files", nargs="*" if action == "list" else "+", metavar="FILE")
-    shared.add_rule_options(parser, with_limits=action == "test")
     return {"list": _list, "lint": _lint, "test": _test}[action](parser, arguments[1:])
 
 
@@ -47,6 +46,7 @@ def _list(parser: shared.Parser, arguments: list[str]) -> int:
     from eqsat.workbench.catalogue import entries
 
     parser.add_argument("--json", action="store_true", help="write JSON")
+    shared.add_rule_options(parser, None)
     options = _with_files(parser.parse_intermixed_args(arguments))
     rules = shared.settings_from(parser, options).rules
     found = entries(user_files(rules) if options.files else all_files(rules))
@@ -73,6 +73,7 @@ def _list(parser: shared.Parser, arguments: list[str]) -> int:
 def _lint(parser: shared.Parser, arguments: list[str]) -> int:
     from eqsat.workbench.lint import lint
 
+    shared.add_rule_options(parser, None)
     settings = shared.settings_from(parser, _with_files(parser.parse_intermixed_args(arguments)))
     found = lint(settings.rules, settings.ops)
     for diagnostic in found:
@@ -92,8 +93,8 @@ def _test(parser: shared.Parser, arguments: list[str]) -> int:
     add("--time", type=shared.seconds, metavar="SECONDS", help=f"for all of them {default}")
     add("--seed", type=int, default=0, metavar="N", help=f"picks the programs {default}")
     add("--out", metavar="DIR", help="also write each counterexample into this folder")
-    limits = {f"max_{field}": value for field, value in testing.LIMITS._asdict().items()}
-    parser.set_defaults(examples=testing.EXAMPLES, time=testing.SECONDS, **limits)
+    shared.add_rule_options(parser, testing.LIMITS)
+    parser.set_defaults(examples=testing.EXAMPLES, time=testing.SECONDS)
     options = _with_files(parser.parse_with_passes(arguments))
     settings = shared.settings_from(parser, options)
     results = testing.check_rules(

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from eqsat.api import parse
 from eqsat.engine.rulefiles import rules_directory
-from eqsat.engine.saturation import Limits, Statistics
+from eqsat.engine.saturation import Statistics
 from eqsat.fuzz import subject
 from eqsat.fuzz.contracts import CONTRACTS, PARTITION, PLAIN_PIPELINE, Contract, Duty
 from eqsat.fuzz.survey import Survey
@@ -29,8 +29,6 @@ OUTPUT = "<output>"
 REPEATS = _UNSTABLE, _NOT_IDEMPOTENT = "unstable", "not idempotent"
 """The kinds of failure that only `repeat` finds."""
 
-_LIMITS = Limits(nodes=20_000)
-"""Programs are small, so a user's rules that never end are stopped early."""
 _OWN_FAULT = re.compile(r"eqsat\.(engine\.(decode|extract|scope)|ir\.(verifier|structure))")
 """An error from these modules is about what the rules made, and not about the input."""
 
@@ -157,7 +155,7 @@ class _Trial:
         return Outcome("passed")
 
     def _settings(self, statistics: Statistics | None = None) -> Settings:
-        return Settings(self.target.rules, self.target.ops, _LIMITS, statistics)
+        return Settings(self.target.rules, self.target.ops, self.target.limits, statistics)
 
     def _judge_reply(self, reply: subject.Reply) -> Outcome:
         if reply.status < 0:

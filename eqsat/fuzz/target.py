@@ -6,8 +6,12 @@ import shlex
 from typing import Literal, NamedTuple
 
 from eqsat.engine.rulefiles import RuleOptions
+from eqsat.engine.saturation import Limits
 from eqsat.ir.core import Syntax
 from eqsat.tf.ops import BUILT_IN_OPS, OpTable
+
+LIMITS = Limits(nodes=20_000)
+"""Programs are small, so a user's rules that never end are stopped early."""
 
 
 class Partition(NamedTuple):
@@ -26,6 +30,7 @@ class Target(NamedTuple):
     strict_order: bool = False
     rules: RuleOptions = RuleOptions()
     ops: OpTable = BUILT_IN_OPS
+    limits: Limits = LIMITS
 
     def __str__(self) -> str:
         return "--partition" if self.partition else " ".join(f"-{name}" for name in self.passes)
@@ -43,6 +48,7 @@ class Target(NamedTuple):
             ("rules-dir", self.rules.directory),
             *(("rules", path) for path in self.rules.files),
             *(("disable-rule", name) for name in sorted(self.rules.disabled)),
+            *((f"max-{k}", n) for k, n in self.limits._asdict().items() if n != getattr(LIMITS, k)),
         ]
         words += [f"--{flag}={value}" for flag, value in valued if value is not None]
         return shlex.join(words)

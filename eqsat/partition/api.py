@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from eqsat.api import Path, deliver, rule_options
+from eqsat.engine.saturation import Limits, Statistics
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Diagnostic
 from eqsat.partition.cost import CostModel
@@ -28,18 +29,20 @@ def partition_module(
     rules_dir: Path | None = None,
     disable_rules: str | Iterable[str] = (),
     ops: OpTable = BUILT_IN_OPS,
+    limits: Limits | None = None,
+    statistics: Statistics | None = None,
     diagnostics: list[Diagnostic] | None = None,
 ) -> Partitioned:
     """Split the clusters of `module` between host and device, as `eqsat partition` does.
 
     The result holds the new module, its traffic, and the same for the TensorFlow-compatible
-    pipeline. The last five arguments are those of `run_passes`, but `rules` are in the value view.
+    pipeline. The arguments from `rules` on are those of `run_passes`.
     """
     if placement not in ("keep", "free"):
         raise ValueError(f"placement must be 'keep' or 'free', not {placement!r}")
     model = cost_model or CostModel()
     model.validate()
-    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops)
+    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits, statistics)
     options = Options(placement, algebra, strict_order, move_floats, model)
     result = optimise(module, options, settings, syntax)
     deliver(settings.diagnostics, diagnostics)

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from eqsat.engine.database import Snapshot
 from eqsat.ir.core import Module, Operation, Syntax
-from eqsat.ir.diagnostics import Location
+from eqsat.ir.diagnostics import Location, error_at
 from eqsat.passes.job import Job, Runner, Settings
 from eqsat.passes.pipeline import deep_recursion, load_pass, pass_name, run_pipeline
 from eqsat.workbench.decisions import Alternative, Decision, Traced
+from eqsat.workbench.drawing import DEPTH, as_dot
 from eqsat.workbench.trace import Tracer
 from eqsat.workbench.trace_statements import trace_statements
 from eqsat.workbench.trace_values import trace_values
@@ -45,6 +46,14 @@ class Explanation(NamedTuple):
         if not self.decisions:
             lines.append("  as written: no rule offered anything else")
         return "\n".join(["".join([c if c.isprintable() else "?" for c in line]) for line in lines])
+
+    def dot(self, depth: int = DEPTH) -> str:
+        """The e-graph around the op in the last pass that weighed it, for Graphviz."""
+        if not self.decisions:
+            raise error_at(self.source, "there is nothing to draw: no rule has touched this op")
+        last = self.decisions[-1]
+        title = f"{self.name} from {self.source}, in -{last.pass_name}"
+        return as_dot(last.graph, last.root, title, depth)
 
     def record(self) -> dict[str, object]:
         """The same as plain data. An infinite cost is None."""

@@ -14,7 +14,7 @@ from eqsat.fuzz.builder import function
 from eqsat.ir.attributes import as_dictionary
 from eqsat.ir.core import Block, Module, Operation, Region, Value
 from eqsat.ir.diagnostics import EqsatError
-from eqsat.ir.types import STRING, TensorType, as_tensor, element_type
+from eqsat.ir.types import RESOURCE, STRING, TensorType, as_tensor, element_type
 from eqsat.semantics import tensors
 from eqsat.syntax import print_module
 from eqsat.tf.ops import MARKER, OpTable
@@ -25,6 +25,7 @@ from eqsat.workbench.signatures import SIGNATURES, Role, Signature, Sizes
 
 PROGRAM = "<program>"
 
+_READ = "tf.ReadVariableOp"
 _MOST_ELEMENTS = 1 << 22
 _TASK = "/job:worker/replica:0/task:0/device:"
 _DEVICES = f'["{_TASK}CPU:0", "{_TASK}TPU_SYSTEM:0", "{_TASK}TPU:0"]'
@@ -91,7 +92,7 @@ class _Builder:
         self._sizes = [2, 2, 3, 3, 1, *[n + d for n in pattern.numbers for d in (-1, 0, 1)]]
 
     def build(self) -> list[Value]:
-        """The values that no op uses."""
+        """The values to return: those that no op uses, and now and then one that has a user."""
         random, pattern = self._random, self._pattern
         sizes = random.choices(self._sizes, k=random.choice([0, 1, 1, 2, 2, 2, 3]))
         wish = _Wish(tuple(sizes), random.choice(kinds.NUMBERS))
@@ -100,7 +101,9 @@ class _Builder:
         for term in dict.fromkeys([*pattern.types, *pattern.splats]):
             if term not in self._values:
                 roots.append(self._op(OpPattern('"tf.Identity"', {0: term}), wish))
-        return [value for value in roots if value in self._samples]
+        inner = [self._values[term] for term in pattern.ops if term in used]
+        results = [*roots, *[value for value in inner if random.random() < 0.3]]
+        return [value for value in results if value in self._samples]
 
     def _value(self, term: Term | None, wish: _Wish) -> Value:
         if term is None:
@@ -196,6 +199,12 @@ class _Builder:
         for index, role in enumerate(roles):
             operands.append(self._operand(pattern.operands.get(index), role, inner, operands))
         types = [value.type for value in operands]
+        if not pattern.needs_result and self._ops[name].effect_class != "pure" and name != _READ:
+            self.operations.append(Operation(name, operands, (), attributes))
+            return Value("")
+        if name == _READ:
+            self.operations.append(Operation(name, operands, [self._typed(*wish)], attributes))
+            return self.operations[-1].results[0]
         data = [element_type(t) for t, r in zip(types, roles, strict=True) if r in _OF_THE_DATA]
         if name in SIGNATURES and len(set(data)) > 1:
             raise ValueError("the operands have different element types")
@@ -225,6 +234,9 @@ class _Builder:
 
     def _operand(self, term: Term | None, role: Role, wish: _Wish, before: list[Value]) -> Value:
         random = self._random
+        if role == kinds.VARIABLE:
+            return self._value(term, _Wish((), f"{RESOURCE}<{TensorType(*wish)}>"))
+        before = [value for value in before if RESOURCE not in value.type]
         sizes = self._samples[before[0]].shape if before else wish.sizes
         if callable(role):
             items = role(random, sizes)

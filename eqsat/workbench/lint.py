@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
+from itertools import permutations
 
 from eqsat.engine.rulefiles import RuleFile, RuleOptions, user_files
 from eqsat.engine.values import is_expression
@@ -61,6 +62,16 @@ def _lists(form: Call) -> Iterator[_Advice]:
         )
 
 
+def _holding_itself(rule: Rule) -> Iterator[_Advice]:
+    for action in rule.actions:
+        for site, other in permutations(action[1:]) if head(action) == "union" else ():
+            if head(site) == "Source" and site in calls(other):
+                yield (
+                    f"{show(site)} is made equal to a term that holds it, which is never chosen",
+                    f"inside, write (Edited {show(site[1])} (Attributes {show(site[1])}))",
+                )
+
+
 class _Linter:
     def __init__(self, files: Sequence[RuleFile], ops: OpTable) -> None:
         self._ops = ops
@@ -86,6 +97,7 @@ class _Linter:
         yield from self._vectors(rule)
         yield from self._creeping_merge(rule)
         yield from self._op_names(rule)
+        yield from _holding_itself(rule)
 
     def _keys(self, term: Term) -> set[str]:
         """The variables by which a term can be looked up: those outside any primitive."""

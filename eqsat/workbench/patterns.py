@@ -41,6 +41,7 @@ class OpPattern:
     """In the value view, the whole dictionary."""
     entries: dict[str, str] = field(default_factory=dict)
     """In the statement view, single attributes."""
+    needs_result: bool = True
 
 
 @dataclass
@@ -160,7 +161,7 @@ def _pattern(goals: Call) -> Pattern:
 
 def _add_sites(pattern: Pattern, goals: list[Call]) -> None:
     """The ops that the flat facts of the statement view describe."""
-    sites: defaultdict[Term, OpPattern] = defaultdict(lambda: OpPattern("_"))
+    sites: defaultdict[Term, OpPattern] = defaultdict(lambda: OpPattern("_", needs_result=False))
     values: dict[Term, Term] = {}
     for goal in goals:
         match goal:
@@ -171,7 +172,7 @@ def _add_sites(pattern: Pattern, goals: list[Call]) -> None:
             case ("operand", site, index, value):
                 sites[site].operands[min(max(integer(index) or 0, 0), 8)] = value
             case ("result", site, _, value):
-                sites[site].operands |= {}
+                sites[site].needs_result = True
                 values[site] = value
             case ("attribute" | "string-attribute" | "integer-attribute" as table, site, key, text):
                 literal = text_of(text)

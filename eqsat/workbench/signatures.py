@@ -15,10 +15,8 @@ from eqsat.semantics import kernels, terms
 from eqsat.semantics.tensors import Array
 
 Sizes = tuple[int, ...]
-DATA, SCALAR, SAME, MASK, MATRIX, RIGHT, ROW, TEXT, INDICES = (
-    *("data", "scalar", "same", "mask", "matrix"),
-    *("right", "row", "text", "indices"),
-)
+DATA, SCALAR, SAME, MASK, TEXT = "data", "scalar", "same", "mask", "text"
+MATRIX, RIGHT, ROW, INDICES, VARIABLE = "matrix", "right", "row", "indices", "variable"
 Role = str | Callable[[Random, Sizes], Any]
 """A kind of tensor, or what makes a constant of integers from the sizes of the first operand."""
 
@@ -97,6 +95,8 @@ _GROUPS = {
     "Fill": Signature([lambda random, _: [2, random.randint(1, 3)], SCALAR]),
     "BiasAdd": Signature([MATRIX, ROW]),
     "MatMul": Signature([MATRIX, RIGHT], {"transpose_a": ["false"], "transpose_b": ["false"]}),
+    "ReadVariableOp": Signature([VARIABLE]),
+    "AssignVariableOp AssignAddVariableOp AssignSubVariableOp": Signature([VARIABLE, SAME]),
     "AsString": Signature([DATA], {}, [STRING]),
     "StringLower StringUpper StringStrip": Signature([TEXT]),
     "StringToHashBucketFast": Signature([TEXT], {"num_buckets": ["8 : i64"]}, ["i64"]),

@@ -111,7 +111,9 @@ class _Equalities:
         for forms in self._forms:
             for other in forms[1:]:
                 arguments: dict[Value, None] = {}
-                sides = [self._side(form, arguments) for form in (forms[0], other)]
+                # Of two values of the source, a rule has most likely rewritten the later one.
+                pair = (other, forms[0]) if isinstance(other, Value) else (forms[0], other)
+                sides = [self._side(form, arguments) for form in pair]
                 before, after = (module_of([*arguments], *side) for side in sides)
                 if before is not None:
                     yield before, after

@@ -1,0 +1,96 @@
+"""The workbench, from Python. The shared keyword arguments are those of `run_passes`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from eqsat.api import Path, deliver, rule_options
+from eqsat.engine.rulefiles import all_files, user_files
+from eqsat.engine.saturation import Limits
+from eqsat.ir.core import Module, Syntax
+from eqsat.ir.diagnostics import Diagnostic
+from eqsat.passes.job import Settings
+from eqsat.passes.pipeline import SATURATE, require_readers
+from eqsat.tf.ops import BUILT_IN_OPS, OpTable
+from eqsat.workbench import catalogue, lint, testing
+from eqsat.workbench import explain as explaining
+from eqsat.workbench import why_not as probing
+
+Rules = Path | Iterable[Path]
+
+
+def list_rules(rules: Rules = (), *, rules_dir: Path | None = None) -> list[catalogue.Entry]:
+    """The name, place and law of each rule in these files, or else of each built-in one."""
+    options = rule_options(rules, rules_dir, ())
+    return catalogue.entries(user_files(options) or all_files(options))
+
+
+def lint_rules(
+    rules: Rules, *, rules_dir: Path | None = None, ops: OpTable = BUILT_IN_OPS
+) -> list[Diagnostic]:
+    """The first error in these files, or else all the warnings."""
+    return lint.lint(rule_options(rules, rules_dir, ()), ops)
+
+
+def check_rules(
+    rules: Rules,
+    passes: str | Sequence[str] = (),
+    *,
+    examples: int = testing.EXAMPLES,
+    seconds: float = testing.SECONDS,
+    seed: int = 0,
+    rules_dir: Path | None = None,
+    disable_rules: str | Iterable[str] = (),
+    ops: OpTable = BUILT_IN_OPS,
+    limits: Limits = testing.LIMITS,
+) -> list[testing.RuleResult]:
+    """A result for each rule in these files, as from `eqsat rules test`."""
+    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits)
+    return testing.check_rules(settings, _listed(passes), examples, seconds, seed)
+
+
+def explain(
+    module: Module,
+    passes: str | Sequence[str] = SATURATE,
+    *,
+    lines: Sequence[int] = (),
+    names: str | Sequence[str] = (),
+    syntax: Syntax | None = None,
+    rules: Rules = (),
+    rules_dir: Path | None = None,
+    disable_rules: str | Iterable[str] = (),
+    ops: OpTable = BUILT_IN_OPS,
+    limits: Limits | None = None,
+    diagnostics: list[Diagnostic] | None = None,
+) -> list[explaining.Explanation]:
+    """How the ops from these source lines and with these names came about, or all that changed."""
+    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits)
+    require_readers(_listed(passes), settings.rules)
+    found = explaining.explanations(module, _listed(passes), settings, syntax)
+    deliver(settings.diagnostics, diagnostics)
+    return explaining.select(found, lines, _listed(names))
+
+
+def why_not(
+    module: Module,
+    rule: str,
+    passes: str | Sequence[str] = SATURATE,
+    *,
+    syntax: Syntax | None = None,
+    rules: Rules = (),
+    rules_dir: Path | None = None,
+    disable_rules: str | Iterable[str] = (),
+    ops: OpTable = BUILT_IN_OPS,
+    limits: Limits | None = None,
+    diagnostics: list[Diagnostic] | None = None,
+) -> list[probing.WhyNot]:
+    """The conditions of a rule up to the first that matched nothing, for each of its directions."""
+    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits)
+    require_readers(_listed(passes), settings.rules)
+    found = probing.why_not(module, _listed(passes), rule, settings, syntax)
+    deliver(settings.diagnostics, diagnostics)
+    return found
+
+
+def _listed(names: str | Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
