@@ -33,7 +33,6 @@ _NOT_DRAWN = frozenset(
         "tf.AssignVariableOp",
         "tf.TPUCompilationResult",
         "tf._XlaCompileMlirPlaceholderProgramKey",
-        "tf._TPUDeviceOrdinalPlaceholder",
     }
 )
 
@@ -173,12 +172,15 @@ class Activity:
         self._cross_edge(op, "device")
         if not op.regions:
             self._record(op, function)
+        received = self._last_received
         for index, region in enumerate(op.regions):
             label = self._label(op, index) if region.blocks else ""
             self.steps["device"] += [Bracket(label)] if label else []
             for block in region.blocks:
                 yield from block.operations
             self.steps["device"] += [Bracket()] if label else []
+            if op.name in (IF, CASE):
+                self._last_received = received
         self._cross_edge(op, "host")
 
     def _label(self, op: Operation, index: int) -> str:

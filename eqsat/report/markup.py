@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import html
 import math
+from collections import Counter
+
+_TIMES = "\N{NO-BREAK SPACE}\N{MULTIPLICATION SIGN}\N{NO-BREAK SPACE}"
+_HARMLESS = "\n\N{NO-BREAK SPACE}"
 
 
 class Markup(str):
@@ -30,7 +34,7 @@ def _attribute(value: str | float) -> str:
 def _escape(text: str) -> str:
     """A character that HTML cannot carry, such as a stray byte of a file name, is spelt out."""
     if not text.isprintable():
-        text = "".join([c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text])
+        text = "".join([c if c.isprintable() or c in _HARMLESS else ascii(c)[1:-1] for c in text])
     return html.escape(text)
 
 
@@ -52,3 +56,11 @@ def counted(count: float, noun: str) -> str:
 
 def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def listing(names: Counter[str], most: int) -> str:
+    """The commonest names, with their counts."""
+    shown = names.most_common(most)
+    parts = [(f"{n:,}{_TIMES}" if n > 1 else "") + shorten(name, 80) for name, n in shown]
+    rest = names.total() - sum([n for _, n in shown])
+    return ", ".join(parts) + (f" and {rest:,} more" if rest else "")

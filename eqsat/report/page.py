@@ -32,6 +32,7 @@ _SCALE = (
     "and each op adds the same small width, since computing has no price. A loop's body and each "
     "branch stand once, stretched by how often they run. Point at a bar or an arrow for details."
 )
+_NOT_DRAWN = "Not drawn: constants, identities, variable accesses and functions with no cluster."
 _MOST_NOTES = 25
 
 
@@ -111,16 +112,15 @@ def _timelines(result: Partitioned, theirs: Activity, ours: Activity) -> Iterato
         caption = tag("figcaption", tag("b", name), " ", tag("span", figures, class_="quiet"))
         yield tag("figure", caption, tag("div", picture.svg(f"{name}: {figures}"), class_="wide"))
         if omissions := picture.omissions():
-            collapsed.append(f"{name}: {'; '.join(omissions)}.")
+            collapsed.append(f"{name}, {' and '.join(omissions)}")
     keys = [tag("span", tag("i", class_=kind), words) for kind, words in _LEGEND.items()]
     yield tag("p", *keys, class_="legend")
     yield tag("p", _SCALE, class_="quiet")
-    left_out = "Not drawn: constants, identities, variable accesses and functions with no cluster."
+    notes = [f"Collapsed: in {'; in '.join(collapsed)}."] if collapsed else []
+    notes.append(_NOT_DRAWN)
     if len(ours.functions) > 1:
-        left_out += f" {len(ours.functions):,} functions follow each other in the file's order."
-    yield tag(
-        "p", " ".join(["Collapsed."] * bool(collapsed) + [*collapsed, left_out]), class_="quiet"
-    )
+        notes.append(f"{len(ours.functions):,} functions follow each other in the file's order.")
+    yield tag("p", " ".join(notes), class_="quiet")
 
 
 def _figures(traffic: Traffic) -> str:

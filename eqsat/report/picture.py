@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from eqsat.report.activity import Side, Transfer
-from eqsat.report.markup import Markup, counted, number, shorten, size, tag
+from eqsat.report.markup import Markup, counted, listing, number, size, tag
 from eqsat.report.timeline import Arrow, Span, Timeline
 
 _WIDTH, _LEFT, _RIGHT = 1040, 56, 12
@@ -40,9 +40,9 @@ class Picture:
         if len(self._bundles) < len(timeline.arrows):
             arrows = counted(len(timeline.arrows), "arrow")
             found.append(f"{arrows} are bundled into {len(self._bundles)}")
-        for side, spans in timeline.work.items():
-            if (bars := len(self._merge(spans))) < len(spans):
-                found.append(f"{counted(len(spans), f'{side} op')} share {counted(bars, 'bar')}")
+        ops = sum(map(len, timeline.work.values()))
+        if (bars := sum([len(self._merge(spans)) for spans in timeline.work.values()])) < ops:
+            found.append(f"{ops:,} ops share {counted(bars, 'bar')}")
         if hidden := len(timeline.brackets) - len(self._brackets):
             found.append(f"{hidden:,} of the loops and branches are too small to mark")
         return found
@@ -147,7 +147,7 @@ class Picture:
             x = min(x0 + (x1 - x0) * 0.35, _WIDTH - half)
             if x - half >= free[to]:
                 free[to] = x + half + 10
-                yield tag("text", label, x=x, y=69 if to == "host" else 53, class_="size")
+                yield _label(label, x, 65 if to == "host" else 49)
 
     def _bracket(self, depth: int, span: Span) -> Markup:
         left, right = self._x(span.start) + 1, self._x(span.end) - 1
@@ -157,21 +157,16 @@ class Picture:
             tag("path", d=f"M{left:.1f} {y - 7}v7H{right:.1f}v-7"),
         ]
         if len(span.name) * _LETTER < right - left:
-            parts.append(tag("text", span.name, x=(left + right) / 2, y=y + 4))
+            parts.append(_label(span.name, (left + right) / 2, y))
         return tag("g", *parts, class_="bracket")
+
+
+def _label(text: str, x: float, y: float) -> Markup:
+    """Text centred on a point, over whatever line passes there."""
+    width = len(text) * _LETTER + 2
+    ground = tag("rect", x=x - width / 2, y=y - 6, width=width, height=12)
+    return tag("g", ground, tag("text", text, x=x, y=y + 4), class_="label")
 
 
 def _size_of(bundle: list[Arrow]) -> str:
     return size(sum([arrow.leg.bytes for arrow in bundle]))
-
-
-def listing(names: Counter[str], most: int) -> str:
-    """The commonest names, with their counts."""
-    parts = [
-        shorten(name, 80)
-        if count == 1
-        else f"{count:,} \N{MULTIPLICATION SIGN} {shorten(name, 80)}"
-        for name, count in names.most_common(most)
-    ]
-    rest = names.total() - sum([count for _, count in names.most_common(most)])
-    return ", ".join(parts) + (f" and {rest:,} more" if rest else "")

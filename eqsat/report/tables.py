@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 
 from eqsat.partition.result import Partitioned, RoundTrip
 from eqsat.partition.traffic import Traffic
 from eqsat.report.activity import Leg, Transfer
-from eqsat.report.markup import Markup, counted, join, number, shorten, size, tag
-from eqsat.report.picture import listing
+from eqsat.report.markup import Markup, counted, join, listing, number, shorten, size, tag
 
 THEIRS, OURS = "TensorFlow's way", "eqsat"
 
@@ -30,7 +30,7 @@ def cost_table(result: Partitioned) -> Markup:
     for label, field, price, show in items:
         amounts = [getattr(traffic, field) for traffic in sides]
         cells = [cell for amount in amounts for cell in (show(amount), number(amount * price))]
-        rows.append(_row([label, f"{price:g}", *cells], "lrrrrr"))
+        rows.append(_row([label, f"{Decimal(str(price)).normalize():,f}", *cells], "lrrrrr"))
     totals = [cell for traffic in sides for cell in ("", number(traffic.cost))]
     rows.append(_row(["Cost", "", *totals], "lrrrrr", class_="total"))
     held = [cell for traffic in sides for cell in (size(traffic.held_bytes), "")]

@@ -1,6 +1,7 @@
 """Outputs, records, failures and reruns, on local workers."""
 
 import hashlib
+import json
 import os
 import shutil
 import subprocess
@@ -41,6 +42,21 @@ def test_outputs_are_those_of_single_runs(capsys):
         assert record["format"] == 1
         for field, path in ("input", record["input"]), ("output", f"out/{record['output']}"):
             assert record[f"{field}_sha256"] == hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
+def test_the_optimiser_gives_what_single_runs_give():
+    write("in/a.mlir", (WORKLOADS / "algebra" / "hash_chosen_names.mlir").read_text())
+    write("in/b.mlir", (WORKLOADS / "retrieval_code_lookups.mlir").read_text())
+    write("prices.toml", "round_trip = 7")
+    run = ["partition", "--placement=free", "--check", "--cost-model=prices.toml"]
+    assert batch("-j", "1", run=run) == 0
+    assert tree("out") == single_runs(*run)
+    assert main([*run, "in/b.mlir", "--report", "report.json"]) == 0
+    assert records()[1]["report"] == json.loads(Path("report.json").read_text())
+    for price, status in (7, "skipped"), (8, "ok"):
+        model = eqsat.CostModel(round_trip=price)
+        eqsat.run_batch("in", "out", partition=True, placement="free", check=True, cost_model=model)
+        assert statuses() == {"a.mlir": status, "b.mlir": status}
 
 
 def test_bad_files_fail_alone(capsys):
@@ -186,6 +202,7 @@ def test_two_batches_cannot_share_a_folder(capsys):
         "in --out out -- opt -no-such-pass",
         "in --out out -- opt file.mlir",
         "in --out out -- opt -o file.mlir",
+        "in --out out -- partition --report file.html",
     ],
 )
 def test_wrong_usage(arguments):

@@ -98,6 +98,15 @@ def test_rules_travel(address):
     assert (error["file"], error["line"]) == ("mine.egg", 2)
 
 
+def test_a_cost_model_travels(address):
+    write_many(1)
+    write("prices.toml", "round_trip = 7")
+    run = ["partition", "--cost-model=prices.toml"]
+    assert batch("--scheduler", address, run=run) == 0
+    assert tree("out") == single_runs(*run)
+    assert records()[0]["report"]["cost_model"]["round_trip"] == 7
+
+
 def test_a_call_that_dies_or_hangs_fails_alone(address):
     with open_workers(scheduler=address, timeout=1) as workers:
         assert workers.size == 2
