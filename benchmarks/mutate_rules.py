@@ -32,7 +32,7 @@ class Mutant(NamedTuple):
     old: str
     new: str
     target: str
-    """A pass, or `partition`."""
+    """A pass, or `partition` for the optimiser with free placement."""
     syntax: int | None = None
     survives: str = ""
     """Why the mistake does not change what programs mean."""
@@ -75,7 +75,7 @@ def try_mutant(mutant: Mutant, examples: int, seed: int) -> tuple[bool, int, str
         Path(folder, name).write_text(text, encoding="utf-8")
         target = Target(syntax=mutant.syntax, rules=RuleOptions(directory=folder))
         if mutant.target == "partition":
-            target = target._replace(partition=Partition())
+            target = target._replace(partition=Partition("free"))
         else:
             target = target._replace(passes=(mutant.target,))
         tally = run_campaign(target, examples=examples, seed=seed, fail_fast=True)

@@ -86,6 +86,8 @@ class Builder:
         self.scopes = [Scope()]
         self.functions: list[Operation] = []
         self.depth = 0
+        self.continues = False
+        """The next choice of a value takes the newest."""
         self._levels: dict[Value, int] = {}
 
     def step(self, dice: Dice) -> None:
@@ -157,6 +159,8 @@ class Builder:
     def choose(self, dice: Dice, wanted: Callable[[str], bool], otherwise: str) -> Value:
         """Most often a recent value, and now and then a new argument of the type `otherwise`."""
         found, roll = self.visible(wanted), dice.below(256)
+        if self.continues:
+            self.continues, roll = False, 0
         if not found or roll >= 232:
             return self.argument(otherwise)
         return found[0 if roll < 88 else roll % (3 if roll < 160 else 256) % len(found)]

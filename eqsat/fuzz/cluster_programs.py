@@ -24,7 +24,8 @@ _ARITHMETIC: dict[Step, int] = {
     values.constant: 1,
 }
 _ALGEBRA: dict[Step, int] = {
-    values.with_scalars: 3,
+    values.chain: 8,
+    values.with_scalars: 2,
     values.crop: 4,
     values.gather: 3,
     values.grow: 4,

@@ -8,6 +8,7 @@ from eqsat.fuzz.builder import MAX_DEPTH, Dice, function, returned_types, types_
 from eqsat.fuzz.statements import BOOLEAN, FLOAT, INTEGER, Callee, Statements
 from eqsat.ir.attributes import quote
 from eqsat.ir.core import Block, Value
+from eqsat.ir.types import VARIANT
 
 _OTHER_DEVICE = "/job:localhost/replica:0/task:0/device:TPU:0"
 
@@ -16,8 +17,10 @@ def _length(b: Statements, dice: Dice) -> int:
     return dice.pick([1, 2, 0, 3, 1, 4]) if b.depth < MAX_DEPTH else 0
 
 
-def _numbers(b: Statements, dice: Dice) -> list[Value]:
-    return [b.number(dice) for _ in range(dice.pick([0, 1, 1, 2]))]
+def _some(b: Statements, dice: Dice) -> list[Value]:
+    """What a region takes or gives: some numbers, and now and then a tensor list."""
+    lists = b.visible(lambda type: VARIANT in type)[: dice.below(2)]
+    return [*lists, *[b.number(dice) for _ in range(dice.pick([0, 1, 1, 2]))]]
 
 
 def _truth(flag: bool) -> str:
@@ -40,7 +43,7 @@ def _branches(b: Statements, dice: Dice, name: str, selector: Value, count: int)
         with b.inside(marked), b.scope() as scope:
             b.run_nested(length)
             wanted = returned_types(blocks[0]) if blocks else None
-            b.add("tf.Yield", _numbers(b, dice) if wanted is None else _fill(b, dice, wanted))
+            b.add("tf.Yield", _some(b, dice) if wanted is None else _fill(b, dice, wanted))
         blocks.append(scope.block)
     stateless = {"is_stateless": _truth(b.effects == effects)}
     b.emit(name, [selector], returned_types(blocks[0]), stateless, blocks, marked=marked)
@@ -64,7 +67,7 @@ def loop(b: Statements, dice: Dice) -> None:
     in_body, in_condition = _length(b, dice), _length(b, dice) if dice.chance(0.3) else 0
     start = b.need(dice, INTEGER) if dice.chance(0.1) else b.constant(dice.below(2), INTEGER)
     limit = b.need(dice, INTEGER) if dice.chance(0.3) else b.constant(dice.pick([2, 3, 0]), INTEGER)
-    carried = [start, *_numbers(b, dice)]
+    carried = [start, *_some(b, dice)]
     with b.inside(marked), b.scope(types_of(carried)) as condition:
         b.run_nested(in_condition)
         name, operands = dice.pick(["tf.Less", "tf.LessEqual"]), [condition.arguments[0], limit]
@@ -87,7 +90,7 @@ def launch(b: Statements, dice: Dice) -> None:
     on_host = b.on_host or not dice.chance(0.2)
     with b.inside(on_host), b.scope() as body:
         b.run_nested(_length(b, dice))
-        b.add("tf_device.return", _numbers(b, dice))
+        b.add("tf_device.return", _some(b, dice))
     device = {"device": quote(b.style.host if on_host else _OTHER_DEVICE)}
     b.add("tf_device.launch", (), returned_types(body.block), device, [body.block])
 
@@ -97,7 +100,7 @@ def call(b: Statements, dice: Dice) -> None:
     marked, effects = b.marks, b.effects
     with b.inside(marked, callee=True), b.scope(isolated=True) as body:
         b.run_nested(_length(b, dice))
-        b.add("func.return", _numbers(b, dice))
+        b.add("func.return", _some(b, dice))
     name = f"callee{len(b.functions)}"
     b.functions.append(function(name, body.block, {"sym_visibility": '"private"'}))
     operands, results = list(body.captured), returned_types(body.block)

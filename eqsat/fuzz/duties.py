@@ -55,8 +55,9 @@ def marked(before: Survey, after: Survey) -> Faults:
         for op in after.inside(cluster):
             if after.is_unsupported(op) and not after.on_host(op):
                 yield op, "cannot run on the device, and is not marked"
-            if is_marked(op) and after.is_below_marker(op):
-                yield op, "has a marker below another"
+    for op in after.ops:
+        if is_marked(op) and after.is_below_marker(op):
+            yield op, "has a marker below another"
     yield from _variants_stay(after)
 
 

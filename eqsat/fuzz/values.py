@@ -88,6 +88,9 @@ def mapped(b: Statements, dice: Dice) -> None:
         for _ in range(1 + dice.below(2))
     ]
     markers = {MARKER: '"0"', MAP_MARKER: "true"}
+    if dice.chance(0.3):
+        b.add("tf.opA", operands, (), markers)
+        return
     result = b.add("tf.Sub" if operands[1:] else "tf.Neg", operands, [MATRIX], markers, hidden=True)
     b.add("tf.Identity", result, [MATRIX])
 
@@ -195,6 +198,16 @@ def rearrange(b: Statements, dice: Dice) -> None:
     elif _is_small(joined := [2 * sizes[0], *sizes[1:]]):
         operands = [value, b.need(dice, value.type), b.constant(0, INTEGER)]
         b.emit("tf.ConcatV2", operands, [tensor(joined, _element(value))])
+
+
+def chain(b: Statements, dice: Dice) -> None:
+    """An elementwise op next to one that picks or repeats elements, which algebra can swap."""
+    maps = dice.pick([with_scalars, with_scalars, cast, unary, strings])
+    steps = [maps, dice.pick([crop, gather, grow])]
+    for step in steps[::-1] if dice.chance(0.4) else steps:
+        b.continues = True
+        step(b, dice)
+    b.continues = False
 
 
 def pack(b: Statements, dice: Dice) -> None:
