@@ -177,6 +177,9 @@ class Database:
         if shadowed := re.fullmatch(r"Shadowing is not allowed, but found (\S+)", cause):
             message = f"'{shadowed[1]}' is already the name of a table, a sort or a variable"
             return error_at(fallback, message, "choose another name")
+        if cause.endswith("is ungrounded"):
+            help = "a primitive such as vec-of cannot take a value apart; bind it whole, then read it"
+            return error_at(fallback, cause, help)
         span = _SPAN.search(text)
         if span is None:
             return error_at(fallback, cause)

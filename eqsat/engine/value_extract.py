@@ -11,8 +11,8 @@ from eqsat.engine.value_graph import Node, ValueGraph
 from eqsat.ir.core import Block, Module, Operation, Region, Value
 
 _ISOLATED = ("builtin.module", "func.func")
-_SEARCHED_CLASSES = 256
-"""How many classes that are not yet computed the search for one op's best form looks at."""
+_SEARCHED_CLASSES, _SEARCHED_NODES, _SEARCHED_IN_A_CLASS = 256, 1024, 64
+"""How much of what is not yet computed the search for one op's best form looks at."""
 
 _Price = tuple[int, int]
 """The cost, and then the number of ops, so that a free op never justifies itself."""
@@ -115,16 +115,18 @@ class _Rewriter:
     def _search(self, goal: int, written: Node) -> dict[int, tuple[_Price, Node]]:
         """The cheapest node of `goal`, and of the classes below it that are not at hand."""
         classes = [goal]
-        seen = {goal}
+        nodes = {goal: self._graph.nodes[goal]}
+        room = _SEARCHED_NODES
         for number in classes:
-            for node in self._graph.nodes[number]:
+            for node in nodes[number]:
                 for operand in node.operands:
-                    is_new = operand not in seen and operand not in self._in_scope
-                    if is_new and len(classes) < _SEARCHED_CLASSES:
-                        seen.add(operand)
+                    is_new = operand not in nodes and operand not in self._in_scope
+                    if is_new and len(classes) < _SEARCHED_CLASSES and room > 0:
+                        nodes[operand] = self._graph.nodes[operand][:_SEARCHED_IN_A_CLASS]
+                        room -= len(nodes[operand])
                         classes.append(operand)
         choices = [(goal, written)]
-        choices += [(each, node) for each in reversed(classes) for node in self._graph.nodes[each]]
+        choices += [(each, node) for each in reversed(classes) for node in nodes[each]]
         best: dict[int, tuple[_Price, Node]] = {}
         changed = True
         while changed:

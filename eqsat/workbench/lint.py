@@ -65,7 +65,7 @@ def _lists(form: Call) -> Iterator[_Advice]:
 def _holding_itself(rule: Rule) -> Iterator[_Advice]:
     for action in rule.actions:
         for site, other in permutations(action[1:]) if head(action) == "union" else ():
-            if head(site) == "Source" and site in calls(other):
+            if head(site) == "Source" and site in [*calls(other)]:
                 yield (
                     f"{show(site)} is made equal to a term that holds it, which is never chosen",
                     f"inside, write (Edited {show(site[1])} (Attributes {show(site[1])}))",
@@ -132,13 +132,6 @@ class _Linter:
             )
 
     def _vectors(self, rule: Rule) -> Iterator[_Advice]:
-        bound = {name for condition in rule.conditions for name in self._keys(condition)}
-        for call in calls(rule.conditions):
-            if head(call) == "vec-of" and variables(call) - bound:
-                yield (
-                    f"{show(call)} builds a vector, and cannot take one apart",
-                    "bind the whole vector, and read it with vec-length and vec-get",
-                )
         for call in calls((rule.conditions, rule.actions)):
             if head(call) == "vec-get" and is_variable(call[2]):
                 yield (
