@@ -48,7 +48,7 @@ class Draft:
         self.trip_counts: dict[Operation, int] = {}
         self.predicates: dict[Operation, Value] = {}
         self.renamed: dict[Value, Value] = {}
-        """The results of clusters that only passed an outer value on."""
+        """The results of clusters that only repeat another value."""
 
     def rebuild(self, module: Module, builders: Mapping[Operation, Builder]) -> Module:
         def expand(op: Operation) -> Sequence[Operation] | None:
@@ -100,16 +100,20 @@ class Builder:
         return [*self._constants.values(), cluster]
 
     def _results(self) -> dict[Value, Value]:
+        """What the cluster returns for each result. Repeats and outer values are left out."""
+        renamed = self._draft.renamed
         sources = {r: self._pick[goal].needs[0] for r, goal in self._choices.results.items()}
-        results = {result: self._value(goal) for result, goal in sources.items()}
-        outer = {self._draft.renamed.get(value, value) for value in self._skeleton.outer_values}
-        outer.update([op.results[0] for op in self._constants.values()])
-        outer.update(self._choices.placement.outer_constants.values())
-        passed = {
-            r: value for r, value in results.items() if value in outer and value.type == r.type
-        }
-        self._draft.renamed.update(passed)
-        return {result: value for result, value in results.items() if result not in passed}
+        values = {result: self._value(goal) for result, goal in sources.items()}
+        outer = [renamed.get(value, value) for value in self._skeleton.outer_values]
+        outer += [op.results[0] for op in self._constants.values()]
+        known = {value: value for value in outer}
+        results = {}
+        for result, value in values.items():
+            if value in known and known[value].type == result.type:
+                renamed[result] = known[value]
+            else:
+                known[value], results[result] = result, value
+        return results
 
     def _steps(self, block: Block) -> list[tuple[int, Group]]:
         """Append a block's ops. Each group comes with the position of the op that it precedes."""

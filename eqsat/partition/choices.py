@@ -166,10 +166,10 @@ class Choices:
         if side is BOTH and op.name != WHILE:
             self.predicates[self.run_of[op]] = self.find(op.operands[0], HOST, block)
             needs.append(self.predicates[self.run_of[op]])
-        needs += [self.run_of[earlier] for earlier in ordering.follows.get(op, ())]
+        needs += [self.run_of[earlier] for earlier in dict.fromkeys(ordering.follows.get(op, ()))]
         for earlier in ordering.awaits.get(op, ()):
             needs.append(self._signal(UP if side is HOST else DOWN, earlier, block, [earlier]))
-        if op in ordering.fenced or op in skeleton.acknowledgements:
+        if op in ordering.waits_for_entry or op in skeleton.acknowledgements:
             needs.append(self._signal(UP, block, block, []))
         work = host_work(op) if side is HOST else 0
         return Option(RUN, tuple(needs), work * self.model.host_byte * skeleton.runs(block), op)
@@ -183,7 +183,7 @@ class Choices:
     def _finish(self, block: Block) -> None:
         for value in block.operations[-1].operands:
             self._require(self.find(value, DEVICE, block))
-        if fenced := [op for op in block.operations if op in self._ordering.fenced]:
+        if fenced := [op for op in block.operations if op in self._ordering.holds_up_exit]:
             self._require(self._signal(DOWN, block, block, fenced))
 
     def _returns(self, value: Value, sides: set[Side]) -> Iterator[Option]:
@@ -193,7 +193,7 @@ class Choices:
             return
         yield Option(RETURN, (self._goal(number, DEVICE, root),))
         if number in self.placement.host_fed and self._has_local(Goal(HOST, root, number)):
-            price = self._crossing(number) if sides else 0
+            price = self._crossing(number) + self.model.write_back if sides else 0
             yield Option(RETURN, (self._goal(number, HOST, root),), price)
 
     def _ways(self, goal: Goal) -> Iterator[Option]:

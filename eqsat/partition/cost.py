@@ -31,6 +31,8 @@ class CostModel(NamedTuple):
     link_byte: float = 1e-4
     host_byte: float = 5e-5
     """Each byte that a host op reads or writes."""
+    write_back: float = 0.0
+    """Each result of the host that goes to the device after its cluster, as into a variable."""
     unknown_bytes: float = 65536
     """The size of a tensor whose type does not give it."""
     unknown_trips: float = 10

@@ -70,7 +70,7 @@ class _Optimiser:
             self._plain.module,
             self._plain.traffic,
             options,
-            round(min(bounds), 6) if bounds else None,
+            round(min(bounds), 6) if bounds and best.search else None,
             solver == "solved" and stop is None,
             str(stop) if stop else "saturated" if ran_rules else "none to run",
             solver,
@@ -91,6 +91,7 @@ class _Optimiser:
             except CannotOptimise as obstacle:
                 self._obstacles.append(fallback_note(module, obstacle.op, str(obstacle)))
                 continue
+            self._obstacles += search.notes
             traffic = count_traffic(search.module, options.model)
             yield _Candidate(search.module, traffic, search)
             if options.placement == "free" and options.algebra:

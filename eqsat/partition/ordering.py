@@ -7,16 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from eqsat.ir.core import Block, Operation
 from eqsat.partition.skeleton import BOTH, DEVICE, HOST, Side, Skeleton
-from eqsat.tf.footprints import Footprints
-from eqsat.tf.resources import (
-    ASSERTION,
-    Footprint,
-    Resource,
-    add,
-    direct_order,
-    locks,
-    modes_conflict,
-)
+from eqsat.passes import ordering as plain
+from eqsat.passes.job import Job
+from eqsat.tf.resources import ASSERTION, WRITE, Footprint, Resource, add, direct_order
 
 _Edge = tuple[Operation, Operation]
 
@@ -29,28 +22,26 @@ class Ordering:
     needs to release it. An op that `awaits` one of the other side starts once that is done.
     """
 
-    def __init__(self, skeleton: Skeleton, footprints: Footprints, strict: bool) -> None:
+    def __init__(self, skeleton: Skeleton, job: Job, strict: bool) -> None:
         self.follows: defaultdict[Operation, list[Operation]] = defaultdict(list)
         self.awaits: defaultdict[Operation, list[Operation]] = defaultdict(list)
-        self.fenced: set[Operation] = set()
-        """Host ops in control flow that conflict with some device op.
-
-        Each waits for the device to enter its block, and the device does not leave before it is
-        done. Towards the block around it, the control flow then counts as a device op.
-        """
+        self.waits_for_entry: set[Operation] = set()
+        """Host ops in control flow that must not start before the device enters their block."""
+        self.holds_up_exit: set[Operation] = set()
+        """Those that must be done before it leaves. Control flow can then await as a device op."""
         self._skeleton = skeleton
-        self._footprints = footprints
+        self._footprint = job.effects.footprint
         self._shared: Callable[[Footprint], Footprint] = dict if strict else _through_handles
         self._effects: dict[Operation, dict[Side, Footprint]] = {}
         for block in reversed(skeleton.blocks):
             self._order(block)
-        on_device = _merged(each.get(DEVICE, {}) for each in self._effects.values())
-        held = locks(self._shared(on_device))
-        for op, effects in self._effects.items():
-            if skeleton.side[op] is HOST and skeleton.block_of(op) is not skeleton.root:
-                wanted = locks(self._shared(effects[HOST]))
-                if any(modes_conflict(mode, held.get(key, 0)) for key, mode in wanted.items()):
-                    self.fenced.add(op)
+        if twins := {op for op, side in skeleton.side.items() if side is BOTH}:
+            host = {op for op, side in skeleton.side.items() if side is HOST}
+            fences = plain.Ordering(job, skeleton.cluster, host, twins, strict)
+            for op in [op for op in host if skeleton.block_of(op) is not skeleton.root]:
+                waits, acknowledges = fences.needs([op])
+                self.waits_for_entry.update([op] * waits)
+                self.holds_up_exit.update([op] * acknowledges)
 
     def _order(self, block: Block) -> None:
         side = self._skeleton.side
@@ -60,18 +51,28 @@ class Ordering:
                 self._effects[op] = {
                     s: _merged(each.get(s, {}) for each in inner) for s in (HOST, DEVICE)
                 }
-            elif footprint := self._footprints.whole(op):
+            elif footprint := self._footprint(op):
                 self._effects[op] = {side[op]: footprint}
         ops = [op for op in block.operations if op in self._effects]
         host = {op: self._effects[op].get(HOST, {}) for op in ops}
         device = {op: self._effects[op].get(DEVICE, {}) for op in ops}
-        blocking = {op: _merged([host[op], _may_block(device[op])]) for op in ops}
-        for earlier, later in dict.fromkeys([*_edges(host), *_edges(device), *_edges(blocking)]):
-            self.follows[later].append(earlier)
+        for footprints in (
+            {op: _on_one_side(op, host[op]) for op in ops},
+            {op: _on_one_side(op, device[op]) for op in ops},
+            {op: _merged([host[op], _may_block(device[op])]) for op in ops},
+            {op: self._shared(_merged([host[op], device[op]])) for op in ops},
+        ):
+            for earlier, later in _edges(footprints):
+                self.follows[later].append(earlier)
         shared = {op: self._shared(host[op] if side[op] is HOST else device[op]) for op in ops}
         for earlier, later in _edges(shared):
-            crosses = (side[earlier] is HOST) != (side[later] is HOST)
-            (self.awaits if crosses else self.follows)[later].append(earlier)
+            if (side[earlier] is HOST) != (side[later] is HOST):
+                self.awaits[later].append(earlier)
+
+
+def _on_one_side(op: Operation, footprint: Footprint) -> Footprint:
+    """A read does not overtake one in a region: the other side may run an unknown op between."""
+    return {r: mode and WRITE for r, mode in footprint.items()} if op.regions else footprint
 
 
 def _edges(footprints: dict[Operation, Footprint]) -> Iterator[_Edge]:

@@ -45,7 +45,7 @@ class Partitioned(NamedTuple):
     baseline: Traffic
     options: Options
     lower_bound: float | None
-    """The fewest round trips of any plan that the search covers. None if it left a cluster out."""
+    """The fewest round trips of any plan that the search covers. None after a fallback."""
     proven_optimal: bool
     saturation: str
     """Why the rules stopped."""
@@ -83,6 +83,9 @@ class Partitioned(NamedTuple):
         rows = [("per call and replica", "TensorFlow's way", "eqsat")]
         for key in ("round_trips", "messages", "tensors", "bytes", "held_bytes", "cost"):
             rows.append((key.replace("_", " "), _number(theirs[key]), _number(ours[key])))
+        if ours["write_backs"] or theirs["write_backs"]:
+            counts = _number(theirs["write_backs"]), _number(ours["write_backs"])
+            rows.insert(2, ("write-backs", *counts))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [f"{a:<{widths[0]}}  {b:>{widths[1]}}  {c:>{widths[2]}}" for a, b, c in rows]
         if self.baseline.cost:

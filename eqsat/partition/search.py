@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from eqsat.engine.saturation import Stop
 from eqsat.engine.value_graph import ValueGraph
 from eqsat.engine.values import saturate_values
@@ -21,10 +23,9 @@ from eqsat.partition.skeleton import DEVICE, HOST, CannotOptimise, Side, Skeleto
 from eqsat.partition.solver import solve
 from eqsat.partition.traffic import CLUSTER, Survey
 from eqsat.passes.grouping import plain_plan
-from eqsat.passes.job import Settings
+from eqsat.passes.job import Job, Settings
 from eqsat.passes.lowering import lower
 from eqsat.passes.plan import Plan
-from eqsat.tf.footprints import Footprints
 from eqsat.tf.ops import MARKER
 
 
@@ -47,8 +48,8 @@ class Search:
         self.notes: list[Diagnostic] = []
         self.options = options
         self._settings = settings
-        self._survey = Survey(marked, options.model)
-        self._footprints = Footprints(marked, settings.ops)
+        self._job = Job(marked, statements)
+        self._survey = Survey(marked, options.model, self._job.sites)
         self._wanted = self._find_wanted()
         builders = {}
         for cluster in self._clusters():
@@ -95,7 +96,7 @@ class Search:
         skeleton = Skeleton(cluster, self._survey)
         graph = self._saturate(skeleton)
         placement = Placement(skeleton, graph, self._settings.ops, options.placement == "free")
-        ordering = Ordering(skeleton, self._footprints, options.strict_order)
+        ordering = Ordering(skeleton, self._job, options.strict_order)
         choices = Choices(skeleton, placement, ordering, self._wanted)
         chosen, bound, limit = solve(choices)
         chosen = _without_idle_twins(choices, chosen)
@@ -119,7 +120,8 @@ class Search:
             expressions,
             files,
             settings.rules,
-            settings.limits,
+            # The built-in rules come to an end, and a clock would make runs differ.
+            settings.limits if everything else settings.limits._replace(seconds=math.inf),
             settings.statistics,
             ignore=[MARKER] if is_free else [],
         )

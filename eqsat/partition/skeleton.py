@@ -8,6 +8,7 @@ from enum import IntEnum
 from eqsat.ir import types
 from eqsat.ir.attributes import is_string
 from eqsat.ir.core import Block, Operation, Value
+from eqsat.ir.structure import TERMINATORS
 from eqsat.partition.loops import CASE, IF, WHILE
 from eqsat.partition.traffic import CLUSTER, Survey
 from eqsat.tf.ops import MAP_MARKER, MARKER
@@ -108,6 +109,8 @@ class Skeleton:
                 raise CannotOptimise(op, "it holds another cluster")
             if MAP_MARKER in op.attributes:
                 raise CannotOptimise(op, "an op runs once for each core")
+            if op.name in TERMINATORS:
+                continue
             if is_marked(op) or (op.name == "tf.Assert" and self._takes_host_string(op)):
                 self._host_ops.add(op)
             if op in self._host_ops or op in self._holders:
@@ -119,10 +122,7 @@ class Skeleton:
         return any(producer.get(value) in self._host_ops for value in strings)
 
     def _scan(self, block: Block) -> None:
-        *ops, end = block.operations
-        if end in self._host_ops:
-            raise CannotOptimise(end, "a terminator is marked")
-        for op in ops:
+        for op in block.operations[:-1]:
             if op in self._host_ops or op not in self._holders:
                 self.side[op] = HOST if op in self._host_ops else DEVICE
                 continue

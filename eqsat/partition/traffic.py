@@ -39,15 +39,17 @@ class Traffic(NamedTuple):
     """The most that the device keeps alive at once, after its own last use, to send it later."""
     dynamic_tensors: int
     """Crossing tensors of unknown size, each counted once."""
+    write_backs: float
+    """Results of a host launch that a variable takes. No cluster waits for them."""
 
 
 class Survey:
     """Where each op of a module runs and how often, and where each value comes from."""
 
-    def __init__(self, module: Module, model: CostModel) -> None:
+    def __init__(self, module: Module, model: CostModel, sites: Sites) -> None:
         self.module = module
         self.model = model
-        self.sites = sites = Sites(module)
+        self.sites = sites
         self.runs: dict[Block, float] = {}
         self.inside: set[Block] = set()
         """The blocks of clusters, at any depth."""
@@ -110,7 +112,7 @@ def _keys(loop: Operation) -> list[str]:
 
 
 def count_traffic(module: Module, model: CostModel) -> Traffic:
-    survey = Survey(module, model)
+    survey = Survey(module, model, Sites(module))
     sites, runs_of = survey.sites, survey.runs_of
     transfers = sites.named(*DEVICE_TRANSFERS)
     moved = [(v.type, runs_of(op)) for op in transfers for v in (*op.operands, *op.results)]
@@ -123,12 +125,14 @@ def count_traffic(module: Module, model: CostModel) -> Traffic:
     on_host = [op for op in survey.outer_ops if not survey.on_device(op)]
     work = fsum([runs_of(op) * host_work(op) for op in on_host])
     cost = model.round_trip * round_trips + model.one_way * one_way + model.tensor * tensors
-    cost += model.link_byte * size + model.host_byte * work
+    back = [sites.producer[v] for v, users in edge.items() if _is_written_back(v, users, survey)]
+    write_backs = fsum(map(runs_of, back))
+    cost += model.link_byte * size + model.host_byte * work + model.write_back * write_backs
     for_tail = {value for value, users in edge.items() if _are_launched(users, sites)}
     held = [_held_bytes(op.body, for_tail, survey, op) for op in sites.named(CLUSTER)]
     totals = [round(total, 6) for total in (round_trips, one_way, tensors, size, work, cost)]
     dynamic = sum([static_bytes(type) is None for type, _ in moved])
-    return Traffic._make((*totals, max(held, default=0), dynamic))
+    return Traffic._make((*totals, max(held, default=0), dynamic, round(write_backs, 6)))
 
 
 def host_work(op: Operation) -> int:
@@ -155,6 +159,13 @@ def edge_crossings(survey: Survey) -> dict[Value, list[Operation]]:
         and is_data(value.type)
         and not survey.is_constant(value)
     }
+
+
+def _is_written_back(value: Value, users: list[Operation], survey: Survey) -> bool:
+    producer = survey.sites.producer.get(value)
+    if producer is None or survey.on_device(producer):
+        return False
+    return any(map(survey.on_device, users)) and _are_launched([producer], survey.sites)
 
 
 def _are_launched(users: list[Operation], sites: Sites) -> bool:

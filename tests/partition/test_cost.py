@@ -62,6 +62,14 @@ def test_a_loops_trips_can_be_given_by_its_line(tmp_path):
     assert eqsat.partition_module(loop(0, 10, 0), cost_model=model).traffic.one_way == 41
 
 
+def test_a_price_on_write_backs_keeps_the_update_on_the_device():
+    module = workload("eval_numpy_metrics")
+    free = partition(module, placement="free").traffic
+    assert (free.round_trips, free.write_backs) == (0, 4)
+    priced = partition(module, placement="free", cost_model=eqsat.CostModel(write_back=100)).traffic
+    assert (priced.round_trips, priced.write_backs) == (1, 0)
+
+
 def test_odds_weigh_the_branches():
     rare = eqsat.CostModel(then_odds=0.01)
     result = partition(workload("cnn_image_summaries"), placement="free", cost_model=rare)

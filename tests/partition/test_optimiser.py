@@ -148,6 +148,26 @@ def test_an_outfeed_is_issued_after_the_host_op_and_strictly_waits_for_it(strict
     assert (result.traffic.round_trips, result.traffic.one_way) == (round_trips, 1 - round_trips)
 
 
+def test_a_late_device_read_still_precedes_a_host_write_in_a_branch():
+    body = f"""%a = "tf.Tanh"(%x) : ({F}) -> {F}
+      %q = "tf.Cast"(%a) {{{HOST}}} : ({F}) -> tensor<i1>
+      %out = "tf.IfRegion"(%q) ({{
+        %read = "tf.ReadVariableOp"(%v) : ({VARIABLE}) -> {F}
+        "tf.Yield"(%read) : ({F}) -> ()
+      }}, {{
+        "tf.Yield"(%x) : ({F}) -> ()
+      }}) {{is_stateless = false}} : (tensor<i1>) -> {F}
+      "tf.IfRegion"(%p) ({{
+        "tf.AssignVariableOp"(%v, %x) : ({VARIABLE}, {F}) -> ()
+        "tf.Yield"() : () -> ()
+      }}, {{
+        "tf.Yield"() : () -> ()
+      }}) {{is_stateless = false}} : (tensor<i1>) -> ()"""
+    result = partition(cluster(f"%x: {F}, %p: tensor<i1>, %v: {VARIABLE}", body))
+    assert sides(result, "tf.ReadVariableOp|tf.AssignVariableOp") == ["host", "device"]
+    assert (result.traffic.round_trips, result.traffic.one_way) == (1, 0.5)
+
+
 def test_a_cap_on_held_bytes_makes_the_device_send_early():
     lines = [
         f'%v{i + 1} = "tf.Tanh"(%v{i}) : ({BIG}) -> {BIG}\n"tf.Host"(%v{i + 1}) : ({BIG}) -> ()'
