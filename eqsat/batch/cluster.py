@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import pickle
 import sys
 import threading
@@ -55,7 +56,13 @@ class ClusterWorkers(Workers):
         return local
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        self._client.close()
+        # Closing a client that has lost its scheduler logs a traceback.
+        log = logging.getLogger("distributed.client")
+        was_disabled, log.disabled = log.disabled, True
+        try:
+            self._client.close()
+        finally:
+            log.disabled = was_disabled
 
     def _check_workers(self) -> None:
         versions = self._ask(self._client.run, version, on_error="return")

@@ -133,7 +133,7 @@ def serve() -> None:
     gc.set_threshold(200_000, 50, 100)
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    with suppress(EOFError, BrokenPipeError):
+    with suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
         while True:
             _send(replies, _answer(_receive(requests), replies))
     os._exit(0)

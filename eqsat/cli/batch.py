@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -52,6 +53,9 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_intermixed_args(arguments[:split])
     if not options.out:
         parser.error("--out is empty")
+    if options.scheduler is not None:
+        # Dask logs tracebacks of the failures that the batch reports in a line.
+        logging.disable(logging.ERROR)
     with _progress() as progress:
         summary = run_recipe(
             _RECIPES[command](rest),

@@ -125,7 +125,7 @@ def count_traffic(module: Module, model: CostModel) -> Traffic:
     on_host = [op for op in survey.outer_ops if not survey.on_device(op)]
     work = fsum([runs_of(op) * host_work(op) for op in on_host])
     cost = model.round_trip * round_trips + model.one_way * one_way + model.tensor * tensors
-    back = [sites.producer[v] for v, users in edge.items() if _is_written_back(v, users, survey)]
+    back = [sites.producer[v] for v, users in edge.items() if is_written_back(v, users, survey)]
     write_backs = fsum(map(runs_of, back))
     cost += model.link_byte * size + model.host_byte * work + model.write_back * write_backs
     for_tail = {value for value, users in edge.items() if _are_launched(users, sites)}
@@ -161,7 +161,7 @@ def edge_crossings(survey: Survey) -> dict[Value, list[Operation]]:
     }
 
 
-def _is_written_back(value: Value, users: list[Operation], survey: Survey) -> bool:
+def is_written_back(value: Value, users: list[Operation], survey: Survey) -> bool:
     producer = survey.sites.producer.get(value)
     if producer is None or survey.on_device(producer):
         return False

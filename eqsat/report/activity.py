@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from eqsat.engine.sites import Sites
 from eqsat.ir.attributes import as_string
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.structure import TERMINATORS
@@ -19,6 +20,7 @@ from eqsat.partition.traffic import (
     Survey,
     edge_crossings,
     host_work,
+    is_written_back,
 )
 
 Side = Literal["host", "device"]
@@ -98,7 +100,7 @@ class Activity:
     """Functions follow each other in the order of the text. A loop's body stands once."""
 
     def __init__(self, module: Module, model: CostModel) -> None:
-        self._survey = survey = Survey(module, model)
+        self._survey = survey = Survey(module, model, Sites(module))
         self.steps: dict[Side, list[Step]] = {"host": [], "device": []}
         self.transfers: list[Transfer] = []
         self.functions: list[str] = []
@@ -109,6 +111,7 @@ class Activity:
             for op, transfer in self._messages.items()
             for side, leg in transfer.legs.items()
         }
+        self._crossings = edge_crossings(survey)
         self._edges = self._place_edges()
         self._last_received: Transfer | None = None
         holders = [*self._messages, *survey.sites.named(CLUSTER), *[op for op, _ in self._edges]]
@@ -139,7 +142,7 @@ class Activity:
         """A value reaches the host after the op that makes it, and the device before its first
         user there. A whole cluster, with its host side, counts as one op."""
         survey = self._survey
-        unplaced = set(edge_crossings(survey))
+        unplaced = set(self._crossings)
         edges = defaultdict(list)
         for user in survey.sites.ops:
             for value in map(survey.origin, user.operands):
@@ -214,22 +217,27 @@ class Activity:
                 self._last_received.host_ops[op.name] += 1
 
     def _cross_edge(self, op: Operation, to: Side) -> None:
-        """Values that cross one after another, the same way and as often, are one transfer."""
         survey = self._survey
         for value in self._edges.get((op, to), ()):
             producer = survey.sites.producer.get(value)
-            runs = survey.runs_of(producer) if producer else 1.0
-            last = self.transfers[-1] if self.transfers else None
-            leg = last.legs.get(to) if last and last.kind == "edge" and last.runs == runs else None
-            if leg and all(steps[-1] is leg for steps in self.steps.values()):
-                leg.types.append(value.type)
-                continue
-            transfer = self._transfer("edge", op, runs)
-            self.transfers.append(transfer)
-            self._last_received = transfer if to == "host" else None
-            leg = transfer.add_leg(to, [value], 0.0)
-            for steps in self.steps.values():
-                steps.append(leg)
+            leg = self._edge_leg(op, to, survey.runs_of(producer) if producer else 1.0)
+            leg.types.append(value.type)
+            if is_written_back(value, self._crossings[value], survey):
+                leg.fee += survey.model.write_back
+
+    def _edge_leg(self, op: Operation, to: Side, runs: float) -> Leg:
+        """Values that cross one after another, the same way and as often, are one transfer."""
+        last = self.transfers[-1] if self.transfers else None
+        leg = last.legs.get(to) if last and last.kind == "edge" and last.runs == runs else None
+        if leg and all(steps[-1] is leg for steps in self.steps.values()):
+            return leg
+        transfer = self._transfer("edge", op, runs)
+        self.transfers.append(transfer)
+        self._last_received = transfer if to == "host" else None
+        leg = transfer.add_leg(to, [], 0.0)
+        for steps in self.steps.values():
+            steps.append(leg)
+        return leg
 
 
 def _key(op: Operation, to: Side) -> str:

@@ -54,7 +54,6 @@ class Picture:
             "svg",
             *self._lane("host"),
             *self._lane("device"),
-            *[self._wait(spans) for spans in self._merge(self._timeline.waits, adjoin=False)],
             *[self._arrow(bundle) for bundle in self._bundles],
             *self._sizes(),
             *[self._bracket(depth, span) for depth, span in self._brackets],
@@ -92,6 +91,8 @@ class Picture:
         top, length = _TOP[side], self._timeline.length * self._scale
         yield tag("text", side, x=0, y=top + 17, class_="lane")
         yield tag("rect", x=_LEFT, y=top, width=length, height=_LANE, class_="idle")
+        if side == "device":
+            yield from map(self._wait, self._merge(self._timeline.waits, adjoin=False))
         for spans in self._merge(self._timeline.work[side]):
             names = Counter([span.name for span in spans])
             ops = counted(len(spans), "op")
@@ -103,8 +104,9 @@ class Picture:
         return self._bar(spans, "wait", _TOP["device"], "waits", tip)
 
     def _bar(self, spans: list[Span], kind: str, top: float, label: str, tip: str) -> Markup:
+        """Merged spans close up, so that a bar is only as wide as they are together."""
         left = self._x(spans[0].start)
-        width = max(self._x(spans[-1].end) - left, 1.5)
+        width = max(sum([span.end - span.start for span in spans]) * self._scale, 1.5)
         parts = [tag("title", tip), tag("rect", x=left, y=top, width=width, height=_LANE)]
         if len(label) * _LETTER + 6 < width:
             parts.append(tag("text", label, x=left + width / 2, y=top + 17))
@@ -143,10 +145,11 @@ class Picture:
         for bundle in self._bundles:
             to, label = bundle[0].leg.to, _size_of(bundle)
             x0, x1 = self._x(bundle[0].start), self._x(bundle[-1].end)
+            label += f" in {len(bundle):,}" if len(bundle) > 1 else ""
             half = len(label) * _LETTER / 2
             x = min(x0 + (x1 - x0) * 0.35, _WIDTH - half)
             if x - half >= free[to]:
-                free[to] = x + half + 10
+                free[to] = x + half + (10 if len(bundle) == 1 else 50)
                 yield _label(label, x, 65 if to == "host" else 49)
 
     def _bracket(self, depth: int, span: Span) -> Markup:

@@ -26,6 +26,8 @@ def cost_table(result: Partitioned) -> Markup:
         ("Bytes that cross", "bytes", model.link_byte, size),
         ("Bytes that host ops touch", "host_work", model.host_byte, size),
     ]
+    if any(traffic.write_backs for traffic in sides):
+        items.append(("Host results written to variables", "write_backs", model.write_back, number))
     rows = []
     for label, field, price, show in items:
         amounts = [getattr(traffic, field) for traffic in sides]

@@ -8,6 +8,7 @@ from collections import Counter
 from functools import cache
 from html.parser import HTMLParser
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -15,6 +16,7 @@ import eqsat
 from benchmarks.shapes import MARK, op, program
 from eqsat.cli import main
 from eqsat.report.activity import Activity
+from eqsat.report.tables import cost_table
 from eqsat.report.timeline import Timeline
 
 WORKLOADS = Path(__file__).parents[2] / "examples" / "workloads"
@@ -39,7 +41,8 @@ class Page(HTMLParser):
 
 @cache
 def partitioned(name):
-    return eqsat.partition_module(eqsat.parse_file(WORKLOADS / f"{name}.mlir"))
+    module = eqsat.parse_file(WORKLOADS / f"{name}.mlir")
+    return eqsat.partition_module(module, cost_model=eqsat.CostModel(write_back=3))
 
 
 def chain(round_trips, name="tf.Host"):
@@ -66,6 +69,22 @@ def test_the_picture_adds_up_to_the_cost_table(name):
         assert len(timeline.waits) == len(trips)
         drawn = sum(each.end - each.start for each in [*timeline.arrows, *timeline.work["host"]])
         assert drawn == pytest.approx(traffic.cost, abs=1e-5)
+
+
+def test_the_cost_table_has_every_price():
+    """A term that the model gains must not be missing from the table that sums it."""
+    variable = "tensor<!tf_type.resource<tensor<4xf32>>>"
+    text = program([op("%d", "tf.Neg", ["%x"]), op("%h", "tf.Host", ["%d"], MARK)], "%h")
+    assign = f'"tf.AssignVariableOp"(%v, %out) : ({variable}, tensor<4xf32>) -> ()'
+    text = text.replace("%p: tensor<i1>", f"%v: {variable}")
+    module = eqsat.parse(text.replace("func.return", f"{assign}\nfunc.return"))
+    result = eqsat.partition_module(module, cost_model=eqsat.CostModel(write_back=3))
+    assert result.baseline.write_backs == 1
+    rows = [row.findall("td") for row in ElementTree.fromstring(cost_table(result)).iter("tr")]
+    *terms, total = [float(cells[3].text) for cells in rows[1:-1]]
+    assert sum(terms) == pytest.approx(total, abs=0.1)
+    transfers = Activity(result.baseline_module, result.options.model).transfers
+    assert sum(transfer.cost for transfer in transfers) == pytest.approx(total, abs=0.1)
 
 
 def test_the_device_waits_for_the_whole_of_a_round_trip():
