@@ -37,6 +37,7 @@ class Decoder:
         """The source op being rewritten, where errors go."""
         self._serials: dict[str, int] = {}
         self._at_end: list[Operation] = []
+        """What goes to the end of the innermost module that is being written."""
 
         numbered = list(sites.values)
         classes: dict[EClass, list[int]] = {}
@@ -129,6 +130,9 @@ class Decoder:
 
     def _source_regions(self, op: Operation) -> list[Region]:
         regions = []
+        outer_end, is_module = self._at_end, op.name == "builtin.module"
+        if is_module:
+            self._at_end = []
         for region in op.regions:
             mark = self._scope.mark()
             blocks = list(region.blocks)
@@ -137,9 +141,10 @@ class Decoder:
                 ops: list[Operation] = []
                 arguments = self._define([(value, None) for value in source.arguments])
                 self._sequence(source.operations, ops)
-                blocks[index] = Block(arguments, tuple(ops))
+                blocks[index] = Block(arguments, (*ops, *self._at_end) if is_module else tuple(ops))
             self._scope.leave(mark)
             regions.append(Region(tuple(blocks)))
+        self._at_end = outer_end
         return regions
 
     # Terms

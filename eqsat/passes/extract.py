@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from eqsat.ir import types
 from eqsat.ir.core import Operation
+from eqsat.ir.diagnostics import Diagnostic, EqsatError
 from eqsat.passes.calls import supply_calls
 from eqsat.passes.grouping import plan_groups
 from eqsat.passes.job import Job, Pass
@@ -63,13 +64,20 @@ def _supply_plan(job: Job, plan: Plan) -> list[Operation]:
 def _supply_hosts(job: Job, holders: set[Operation | None]) -> None:
     devices = Devices(job.module)
     job.facts["has-tpu"].append((int(devices.has_tpu),))
+    errors: list[Diagnostic] = []
     for cluster in job.clusters:
         if cluster in holders:
             site, replicated = job.sites.site[cluster], job.is_replicated(cluster)
-            hosts = devices.hosts(cluster, replicated)
+            try:
+                hosts = devices.hosts(cluster, replicated)
+            except EqsatError as error:
+                errors += error.diagnostics
+                continue
             job.facts["core-host"].extend([(site, core, host) for core, host in enumerate(hosts)])
             job.facts["replicated" if replicated else "not-replicated"].append((site,))
             job.facts["core-count"].append((site, core_count(job.module, cluster)))
+    if errors:
+        raise EqsatError(errors)
 
 
 def _supply_shapes(job: Job, mapped: list[Operation]) -> None:

@@ -36,6 +36,14 @@ def plan_groups(job: Job, strict_order: bool = False) -> Plan:
         )
         if cluster is not None and op is not job.sites.terminator(job.sites.block_of[op]):
             host_ops.setdefault(cluster, set()).add(op)
+    for cluster in host_ops:
+        if not host_ops.keys().isdisjoint(job.sites.ancestors(cluster)):
+            raise job.module.error(
+                cluster,
+                "'tf_device.cluster' op has host ops, and so has a cluster that holds it: "
+                "their exchanges would share keys",
+                help="merge the two clusters",
+            )
     scans = [_Scan(job, cluster, ops, strict_order) for cluster, ops in host_ops.items()]
     return Plan([group for scan in scans for group in scan.groups()])
 

@@ -1,4 +1,4 @@
-"""Symbol names that a module does not use yet."""
+"""Symbol names that a module and those in it do not use yet."""
 
 from __future__ import annotations
 
@@ -10,8 +10,12 @@ from eqsat.ir.core import Module
 
 class FreshNames:
     def __init__(self, module: Module) -> None:
-        ops = [op for block in module.op.blocks for op in block.operations]
-        self._used = {as_string(op.attributes.get("sym_name")) for op in ops}
+        modules = [module.op]
+        self._used: set[str | None] = set()
+        while modules:
+            ops = [op for block in modules.pop().blocks for op in block.operations]
+            self._used.update([as_string(op.attributes.get("sym_name")) for op in ops])
+            modules += [op for op in ops if op.name == "builtin.module"]
         self._counters: dict[str, count[int]] = {}
 
     def take(self, stem: str) -> tuple[str, str]:

@@ -9,18 +9,15 @@ from eqsat.passes.job import Job, Pass
 from eqsat.passes.names import FreshNames
 from eqsat.passes.tokens import TRANSFERS
 
+_SYMBOLS = ("func.func", "builtin.module")
+
 
 def _prepare(job: Job) -> list[Operation]:
     sites, facts = job.sites, job.facts
     names = FreshNames(job.module)
     for cluster in job.clusters:
-        holders = [
-            op for op in sites.ancestors(cluster) if op.name in ("func.func", "builtin.module")
-        ]
-        if [op.name for op in holders].count("builtin.module") > 1:
-            message = "'tf_device.cluster' op in a nested module cannot be outlined"
-            raise job.module.error(cluster, message, help="transform the inner module by itself")
-        stem = as_string(holders[0].attributes.get("sym_name")) or "module"
+        holder = next(op for op in sites.ancestors(cluster) if op.name in _SYMBOLS)
+        stem = as_string(holder.attributes.get("sym_name")) or "module"
         site = sites.site[cluster]
         facts["outline-name"].append((site, *names.take(f"{stem}_device")))
         facts["captures"].extend(

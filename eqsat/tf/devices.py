@@ -171,17 +171,20 @@ def _read_placement(module: Module, cluster: Operation) -> tuple[bytes, list[int
     return topology, assignment
 
 
+_BAD_LIST = "'builtin.module' op bad 'tf.devices' attribute"
+
+
 def _read_devices(module: Module) -> list[_Device]:
     devices = []
     for index, name in enumerate(_device_names(module)):
         if name is None:
-            message = f"bad 'tf.devices' attribute at index {index}, not a string"
+            message = f"{_BAD_LIST} at index {index}, not a string"
             raise module.error(module.op, message)
         device = _parse_name(name)
         if device is None:
             raise module.error(
                 module.op,
-                f"bad 'tf.devices' attribute, '{name}', not a valid device",
+                f"{_BAD_LIST}, '{name}', not a valid device",
                 help="a device's full name reads /job:NAME/replica:N/task:N/device:TYPE:N",
             )
         devices.append(device)

@@ -243,3 +243,67 @@ module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0"]} {
     func.return
   }
 }
+
+// -----
+
+module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0"]} {
+  func.func @two_shardings(%x: tensor<4xf32>) {
+    "tf_device.cluster"() ({
+      %a = "tf.Neg"(%x) {_XlaSharding = "rows"} : (tensor<4xf32>) -> tensor<4xf32>
+      "tf.Use"(%a) {_xla_map_outside_compilation = true, _xla_outside_compilation = "c"} : (tensor<4xf32>) -> ()
+      %b = "tf.Neg"(%x) {_XlaSharding = "columns"} : (tensor<4xf32>) -> tensor<4xf32>
+      // expected-error@+1 {{should have the same sharding}}
+      "tf.Use"(%b) {_xla_map_outside_compilation = true, _xla_outside_compilation = "c"} : (tensor<4xf32>) -> ()
+      %c = "tf.Neg"(%x) : (tensor<4xf32>) -> tensor<4xf32>
+      "tf.Use"(%c) {_xla_map_outside_compilation = true, _xla_outside_compilation = "c"} : (tensor<4xf32>) -> ()
+      tf_device.return
+    }) : () -> ()
+    func.return
+  }
+}
+
+// -----
+
+module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0"]} {
+  func.func @host_ops_at_two_levels() {
+    "tf_device.cluster"() ({
+      "tf.Tick"() {_xla_outside_compilation = "c"} : () -> ()
+      // expected-error@+1 {{their exchanges would share keys}}
+      "tf_device.cluster"() ({
+        "tf.Tick"() {_xla_outside_compilation = "c"} : () -> ()
+        tf_device.return
+      }) : () -> ()
+      tf_device.return
+    }) : () -> ()
+    func.return
+  }
+}
+
+// -----
+
+func.func @only_the_first_string(%s: tensor<!tf_type.string>) {
+  // expected-error@+1 {{non-XLA type}}
+  %a = "tf_device.cluster"() ({
+    tf_device.return %s : tensor<!tf_type.string>
+  }) : () -> tensor<!tf_type.string>
+  %b = "tf_device.cluster"() ({
+    tf_device.return %s : tensor<!tf_type.string>
+  }) : () -> tensor<!tf_type.string>
+  func.return
+}
+
+// -----
+
+func.func @every_cluster_without_a_host() {
+  // expected-error@+1 {{cannot choose a host}}
+  "tf_device.cluster"() ({
+    "tf.Tick"() {_xla_outside_compilation = "c"} : () -> ()
+    tf_device.return
+  }) : () -> ()
+  // expected-error@+1 {{cannot choose a host}}
+  "tf_device.cluster"() ({
+    "tf.Tick"() {_xla_outside_compilation = "c"} : () -> ()
+    tf_device.return
+  }) : () -> ()
+  func.return
+}

@@ -130,3 +130,60 @@ module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0", "/job:w
     func.return
   }
 }
+
+// -----
+
+// Shards are cut in the order of their uses. A later group has the sharding of the first.
+// CHECK-LABEL: func @one_sharding
+// CHECK:      %[[A:.*]] = "tf.Neg"
+// CHECK-NEXT: %[[B:.*]] = "tf.Abs"
+// CHECK-NEXT: "tf.XlaSpmdFullToShardShape"(%[[B]])
+// CHECK-NEXT: "tf.XlaSpmdFullToShardShape"(%[[A]])
+// CHECK-NEXT: "tf._XlaHostComputeMlir"
+// CHECK-NEXT: "tf._XlaHostComputeMlir"()
+// CHECK-NEXT: "tf.XlaSpmdShardToFullShape"{{.*}}manual_sharding = "rows"
+module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0"]} {
+  func.func @one_sharding(%x: tensor<4xf32>) {
+    "tf_device.cluster"() ({
+      %a = "tf.Neg"(%x) {_XlaSharding = "rows"} : (tensor<4xf32>) -> tensor<4xf32>
+      %b = "tf.Abs"(%x) {_XlaSharding = "rows"} : (tensor<4xf32>) -> tensor<4xf32>
+      %c = "tf.AddN"(%b, %a, %b) {_xla_map_outside_compilation = true, _xla_outside_compilation = "c"} : (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+      %d = "tf.Exp"(%c) {_xla_map_outside_compilation = true, _xla_outside_compilation = "c"} : (tensor<4xf32>) -> tensor<4xf32>
+      "tf.Use"(%d) : (tensor<4xf32>) -> ()
+      tf_device.return
+    }) : () -> ()
+    func.return
+  }
+}
+
+// -----
+
+// A cluster in a cluster is a device op. A marked launch keeps its device, and a twin loop has
+// the default number of parallel iterations.
+// CHECK-LABEL: func @inner_cluster
+// CHECK:      "tf_device.launch"() <{device = "elsewhere"}>
+// CHECK:      "tf.WhileRegion"() <{is_stateless = false, parallel_iterations = 10 : i64}>
+// CHECK:      %[[H:.*]] = "tf._XlaHostComputeMlir"()
+// CHECK-NEXT: "tf_device.cluster"
+// CHECK-NEXT:   "tf.Use"(%[[H]])
+module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0"]} {
+  func.func @inner_cluster(%x: tensor<4xf32>, %p: tensor<i1>) {
+    "tf_device.cluster"() ({
+      %h = "tf_device.launch"() ({
+        tf_device.return %x : tensor<4xf32>
+      }) {_xla_outside_compilation = "c", device = "elsewhere"} : () -> tensor<4xf32>
+      "tf_device.cluster"() ({
+        "tf.Use"(%h) : (tensor<4xf32>) -> ()
+        tf_device.return
+      }) : () -> ()
+      "tf.WhileRegion"() ({
+        "tf.Yield"(%p) : (tensor<i1>) -> ()
+      }, {
+        "tf.Tick"() {_xla_outside_compilation = "c"} : () -> ()
+        "tf.Yield"() : () -> ()
+      }) {is_stateless = false} : () -> ()
+      tf_device.return
+    }) : () -> ()
+    func.return
+  }
+}

@@ -67,3 +67,18 @@ module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0", "/job:w
     func.return
   }
 }
+
+// -----
+
+func.func @only_the_first_without_a_host() {
+  // expected-error@+1 {{cannot choose a host}}
+  "tf_device.cluster"() ({
+    "tf.Tick"() {_xla_outside_compilation = "c"} : () -> ()
+    tf_device.return
+  }) : () -> ()
+  "tf_device.cluster"() ({
+    "tf.Tick"() {_xla_outside_compilation = "c"} : () -> ()
+    tf_device.return
+  }) : () -> ()
+  func.return
+}

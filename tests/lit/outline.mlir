@@ -75,3 +75,30 @@ func.func @carries_handle(%p: tensor<i1>, %v: tensor<!tf_type.resource>) {
   }) {is_stateless = false} : (tensor<i1>) -> tensor<!tf_type.resource>
   func.return
 }
+
+// -----
+
+// A condition may hand its own arguments on. The function stays in its cluster's module.
+// CHECK-LABEL: module @inner
+// CHECK:        func @forwarding_device_0(
+// CHECK-NEXT:     mhlo.while
+// CHECK:      func @after_inner
+module @inner {
+  func.func @forwarding(%x: tensor<4xf32>, %p: tensor<i1>) {
+    "tf_device.cluster"() ({
+      %r = "tf.WhileRegion"(%x) ({
+      ^bb0(%a: tensor<4xf32>):
+        "tf.Yield"(%p, %a) : (tensor<i1>, tensor<4xf32>) -> ()
+      }, {
+      ^bb0(%a: tensor<4xf32>):
+        "tf.XlaSendToHost"(%a) {key = "k"} : (tensor<4xf32>) -> ()
+        "tf.Yield"(%a) : (tensor<4xf32>) -> ()
+      }) {is_stateless = false} : (tensor<4xf32>) -> tensor<4xf32>
+      tf_device.return
+    }) : () -> ()
+    func.return
+  }
+}
+func.func @after_inner() {
+  func.return
+}

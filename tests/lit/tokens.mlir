@@ -105,3 +105,36 @@ func.func @unrefined(%x: tensor<*xf32>) {
   %y = "tf._XlaHostComputeMlir"(%x) {recv_key = "r", send_key = "s"} : (tensor<*xf32>) -> tensor<?xf32>
   func.return
 }
+
+// -----
+
+// A clone stays in the module of its original.
+// CHECK-LABEL: module @inner
+// CHECK:        call @talk_0(
+// CHECK:        func private @talk_0(
+// CHECK:      func @after_inner
+module @inner {
+  func.func @start(%x: tensor<4xf32>) {
+    func.call @talk(%x) : (tensor<4xf32>) -> ()
+    func.return
+  }
+  func.func @talk(%x: tensor<4xf32>) {
+    "tf.XlaSendToHost"(%x) {key = "k"} : (tensor<4xf32>) -> ()
+    func.return
+  }
+}
+func.func @after_inner() {
+  func.return
+}
+
+// -----
+
+func.func @only_the_first_is_reported(%x: tensor<4xf32>) {
+  "tf_device.cluster"() ({
+    // expected-error@+1 {{expects ancestor(s)}}
+    "tf.XlaSendToHost"(%x) {key = "a"} : (tensor<4xf32>) -> ()
+    "tf.XlaSendToHost"(%x) {key = "b"} : (tensor<4xf32>) -> ()
+    tf_device.return
+  }) : () -> ()
+  func.return
+}

@@ -76,3 +76,35 @@ module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0", "/job:w
     func.return
   }
 }
+
+// -----
+
+// A marked launch keeps its device. A shared function is reported only where the clusters meet.
+// CHECK-LABEL: func @meeting
+// CHECK:      "tf_device.launch"
+// CHECK-NEXT:   "tf_device.launch"
+// CHECK:        device = "elsewhere"
+module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0"]} {
+  func.func @meeting() {
+    "tf_device.cluster"() ({
+      "tf_device.launch"() ({
+        tf_device.return
+      }) {_xla_outside_compilation = "c", device = "elsewhere"} : () -> ()
+      func.call @shared() : () -> ()
+      tf_device.return
+    }) : () -> ()
+    "tf_device.cluster"() ({
+      func.call @shared() : () -> ()
+      tf_device.return
+    }) : () -> ()
+    func.return
+  }
+  // expected-error@+1 {{reachable from multiple TPU Clusters}}
+  func.func @shared() {
+    func.call @below() : () -> ()
+    func.return
+  }
+  func.func @below() {
+    func.return
+  }
+}

@@ -108,9 +108,15 @@ def test_cores_follow_the_assignment(topology):
 @pytest.mark.parametrize(
     ("devices", "message"),
     [
-        (f"[{quote(name('CPU:0'))}, 3]", "bad 'tf.devices' attribute at index 1, not a string"),
-        (["cpu"], "bad 'tf.devices' attribute, 'cpu', not a valid device"),
-        (["/job:w/cpu:0"], "bad 'tf.devices' attribute, '/job:w/cpu:0', not a valid device"),
+        (
+            f"[{quote(name('CPU:0'))}, 3]",
+            "'builtin.module' op bad 'tf.devices' attribute at index 1, not a string",
+        ),
+        (["cpu"], "'builtin.module' op bad 'tf.devices' attribute, 'cpu', not a valid device"),
+        (
+            ["/job:w/cpu:0"],
+            "'builtin.module' op bad 'tf.devices' attribute, '/job:w/cpu:0', not a valid device",
+        ),
         ("3", "'builtin.module' op unsupported 'tf.devices' attribute"),
     ],
 )
