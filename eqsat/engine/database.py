@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -240,6 +239,8 @@ def warm_database(files: Sequence[RuleFile], disabled: frozenset[str]) -> Databa
 
 @contextmanager
 def _fatal_interrupts(wanted: bool) -> Iterator[None]:
+    import signal
+
     is_main = threading.current_thread() is threading.main_thread()
     if not (wanted and is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler):
         yield

@@ -15,6 +15,7 @@ from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location, error_at
 
 _BATCH = 256
 """Iterations of a built-in ruleset between two looks at signals, which egglog ignores."""
+_LARGE = 100_000
 _TYPE_WATCH = f"{OWN}types"
 _FREE_RULESET = "types"
 """It adds a few rows for each node and no more, so the limit on nodes leaves them out."""
@@ -25,7 +26,7 @@ class Limits(NamedTuple):
     """Bounds on rules that need not come to an end."""
 
     nodes: int = 100_000
-    """Rows that the rules may add."""
+    """Rows that the rules may add. A large e-graph gets this for each 100,000 rows that it has."""
     iterations: int = 100
     seconds: float = 30.0
     megabytes: int = 512
@@ -132,7 +133,7 @@ class _Run:
         self._statistics = statistics
         self._steps = [step for ruleset in rulesets for step in database.steps(ruleset)]
         self._rows = database.rows()
-        self._most_rows = self._rows + limits.nodes
+        self._most_rows = self._rows + limits.nodes * max(self._rows // _LARGE, 1)
         self._deadline = time.monotonic() + limits.seconds
         self._growth: Counter[Step] = Counter()
         self._matches: Counter[str] = Counter()

@@ -35,6 +35,7 @@ def trace_values(module: Module, settings: Settings) -> Traced:
         return Traced(module, {}, {}, {})
     choices: dict[Operation, Choice] = {}
     result = extract_cheapest(module, graph, choices)
+    choices = {op: choices[op] for op in result.op.walk() if op in choices}
     story = _Story(graph, reader, choices)
 
     # The extractor copies all other ops, and keeps their order.
