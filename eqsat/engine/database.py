@@ -175,9 +175,10 @@ class Database:
         cause = text.strip().rpartition("\n")[2]
         if shadowed := re.fullmatch(r"Shadowing is not allowed, but found (\S+)", cause):
             message = f"'{shadowed[1]}' is already the name of a table, a sort or a variable"
-            return error_at(fallback, message, "choose another name")
-        if cause.endswith("is ungrounded"):
-            help = "a primitive such as vec-of cannot take a value apart; bind it whole, then read it"
+            help = "choose another name; an edited copy of a built-in file goes in --rules-dir"
+            return error_at(fallback, message, help)
+        if " is ungrounded" in cause:
+            help = "a primitive such as vec-of cannot take a value apart; bind it whole"
             return error_at(fallback, cause, help)
         span = _SPAN.search(text)
         if span is None:
