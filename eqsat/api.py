@@ -71,8 +71,9 @@ def rule_options(
     rules: Path | Iterable[Path], rules_dir: Path | None, disable_rules: str | Iterable[str]
 ) -> RuleOptions:
     """The arguments that every function which runs rules takes, checked."""
+    paths: Iterable[Path] = [rules] if isinstance(rules, str | os.PathLike) else rules
     options = RuleOptions(
-        tuple(map(os.fspath, [rules] if isinstance(rules, str | os.PathLike) else rules)),
+        tuple([os.fspath(path) for path in paths]),
         None if rules_dir is None else os.fspath(rules_dir),
         frozenset([disable_rules] if isinstance(disable_rules, str) else disable_rules),
     )

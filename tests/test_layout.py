@@ -1,12 +1,12 @@
 """The shape of the code base: which package may import which, and how rules are written."""
 
 import ast
-import re
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
+import eqsat
 from eqsat.engine.database import Database
 from eqsat.engine.rulefiles import RuleOptions, all_files, built_in_files
 from eqsat.ir.core import Module, Operation
@@ -69,12 +69,7 @@ def test_every_rule_has_a_name_of_its_own():
 
 
 def test_every_rule_states_its_law():
-    lawless = [
-        rule.name
-        for file in all_files(RuleOptions())
-        for rule in file.rules
-        if "Law:" not in re.search(r"(?:^;.*\n)*\Z", file.text[: rule.start], re.MULTILINE)[0]
-    ]
+    lawless = [rule.name for rule in eqsat.list_rules() if not rule.law]
     assert lawless == []
 
 

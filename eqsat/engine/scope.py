@@ -28,8 +28,8 @@ class Scope:
     def make(self, name: Name, type: str | None) -> Value | None:
         """A value to define `name` with, not yet in scope. None if its type is unknown."""
         if not isinstance(name, Value):
-            like = self.find(name)
-            type = type or (like and like.type)
+            if not type and (earlier := self.find(name)) is not None:
+                type = earlier.type
             return Value(type) if type else None
         if name in self.taken or type not in (None, name.type):
             return Value(type or name.type, name.name, name.loc)

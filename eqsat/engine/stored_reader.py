@@ -27,7 +27,7 @@ class _Fact(NamedTuple):
 
 
 def decode(text: str, name: str = "<string>") -> Module:
-    """The verified module in a program that `encode` wrote. `name` stands for the file in messages."""
+    """The verified module in a program that `encode` wrote. Messages call it `name`."""
     source = Source(name, text.removeprefix("\ufeff"))
     module = _Builder(source, _read_facts(source)).module()
     verify(module)

@@ -59,7 +59,8 @@ def optimise_text(
     outputs, diagnostics, complete = [], [], True
     first_line = 1
     for part in _SEPARATOR.split(text) if split else [text]:
-        settings.diagnostics = found = []
+        found: list[Diagnostic] = []
+        settings.diagnostics = found
         output = None
         try:
             module = parse(part, name, first_line)
