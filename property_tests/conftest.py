@@ -16,16 +16,15 @@ class RuleCoverage:
         self.patch = pytest.MonkeyPatch()
 
     def pytest_sessionstart(self):
-        run = Database.run
+        command = Database.command
 
         def recording(*arguments, **options):
-            progress = run(*arguments, **options)
-            self.fired.update(
-                n for n, count in progress.report.num_matches_per_rule.items() if count
-            )
-            return progress
+            outputs = command(*arguments, **options)
+            for report in [each.report for each in outputs if hasattr(each, "report")]:
+                self.fired.update(name for name, n in report.num_matches_per_rule.items() if n)
+            return outputs
 
-        self.patch.setattr(Database, "run", recording)
+        self.patch.setattr(Database, "command", recording)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node):
