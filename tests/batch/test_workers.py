@@ -28,7 +28,7 @@ from tests.batch.support import (
     write_many,
 )
 
-FILES = 60
+FILES = 80
 
 
 def has_ended(process):
