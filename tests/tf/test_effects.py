@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from eqsat.ir.core import Block
 from eqsat.syntax import parse
 from eqsat.tf.calls import functions
 from eqsat.tf.effects import Effects
+from eqsat.tf.resources import modes_conflict
 
 HANDLE = "tensor<!tf_type.resource>"
 ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
@@ -63,11 +65,23 @@ def load(body, others=""):
     return Effects(module), functions(module)["main"].body
 
 
+def conflict(effects, a, b):
+    return effects.order(Block((), [a, b])) == [(a, b)]
+
+
+def share_a_handle(effects, a, b):
+    held, wanted = (
+        [lock for inner in each.walk() for lock in effects.own_locks(inner, True).items()]
+        for each in (a, b)
+    )
+    return any(key == other and modes_conflict(m, n) for key, m in held for other, n in wanted)
+
+
 def last_two_conflict(body, others=""):
     effects, block = load(body, others)
     *_, a, b, _ = block.operations
-    assert effects.conflict(a, b) == effects.conflict(b, a) == ((a, b) in effects.order(block))
-    return effects.conflict(a, b)
+    assert conflict(effects, a, b) == conflict(effects, b, a) == ((a, b) in effects.order(block))
+    return conflict(effects, a, b)
 
 
 def resources_named(body, others=""):
@@ -260,13 +274,14 @@ def test_edges_grow_linearly(between):
     assert len(edges(op("tf.opA", "", "%wild") + body)) <= 3 * 200
 
 
-def test_a_listed_op_does_not_count_for_the_op_around_it():
+def test_own_locks_leave_out_nested_ops():
     effects, block = load(launch(write("%x")) + read("%x"))
     outer, reader, _ = block.operations
     writer = outer.body.operations[0]
-    assert effects.shared_resources([outer], [reader]) == (outer, reader)
-    assert effects.shared_resources([outer], [writer, reader]) is None
-    assert effects.conflict(writer, reader)
+    assert effects.own_locks(writer, handles_only=True)
+    assert not effects.own_locks(outer, handles_only=True)
+    assert conflict(effects, outer, reader)
+    assert conflict(effects, writer, reader)
 
 
 # Ops with their accesses written out: `?` is an unknown handle and `*` unknown effects.
@@ -306,18 +321,18 @@ def closure(pairs):
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=300)
-@given(st.lists(SIMPLE | NESTED, min_size=2, max_size=14), st.integers(0, 14))
-def test_the_analysis_agrees_with_comparing_every_pair(drawn, split):
+@given(st.lists(SIMPLE | NESTED, min_size=2, max_size=14))
+def test_the_analysis_agrees_with_comparing_every_pair(drawn):
     effects, block = load(PREAMBLE + "".join(text for text, _ in drawn))
     ops = block.operations[2:-1]
     accesses = {operation: found for operation, (_, found) in zip(ops, drawn, strict=True)}
     pairs = list(combinations(range(len(ops)), 2))
     expected = {(a, b) for a, b in pairs if clash(accesses[ops[a]], accesses[ops[b]])}
     found = {(ops.index(a), ops.index(b)) for a, b in effects.order(block)}
-    assert {(a, b) for a, b in pairs if effects.conflict(ops[a], ops[b])} == expected
+    assert {(a, b) for a, b in pairs if conflict(effects, ops[a], ops[b])} == expected
     assert found <= expected
     assert closure(found) == closure(expected)
 
     handles = {o: [a for a in some if a[0] in {*"xyz?"}] for o, some in accesses.items()}
-    sharing = {(a, b) for a in ops[:split] for b in ops[split:] if clash(handles[a], handles[b])}
-    assert effects.shared_resources(ops[:split], ops[split:]) in (sharing or {None})
+    for a, b in combinations(ops, 2):
+        assert share_a_handle(effects, a, b) == clash(handles[a], handles[b])
