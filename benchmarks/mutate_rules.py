@@ -53,9 +53,8 @@ def mutated(mutant: Mutant) -> tuple[str, str]:
                     pattern, lambda _: mutant.new, file.text[form.start : form.end]
                 )
                 if count == 1:
-                    return Path(file.path).name, file.text[: form.start] + rule + file.text[
-                        form.end :
-                    ]
+                    text = file.text[: form.start] + rule + file.text[form.end :]
+                    return Path(file.path).name, text
     raise ValueError(f"{mutant.name}: no rule '{mutant.rule}' holds '{mutant.old}' just once")
 
 

@@ -153,8 +153,8 @@ class Database:
         """The size of the e-graph, without the engine's own tables."""
         return sum([size for name, size in self.sizes().items() if name[0] != OWN])
 
-    def snapshot(self, facts: Facts | None = None) -> Snapshot:
-        return Snapshot(self._egraph, (facts or self._facts).restore)
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self._egraph, self._facts.restore)
 
     @contextmanager
     def _located_errors(

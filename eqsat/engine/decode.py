@@ -33,7 +33,7 @@ class Decoder:
         self._integer = extraction.snapshot.integer
         self._string = extraction.snapshot.string
         self._special = extraction.rewritten.keys() | extraction.must_lower.keys()
-        self._at = module.op
+        self.at = module.op
         """The source op being rewritten, where errors go."""
         self._serials: dict[str, int] = {}
         self._at_end: list[Operation] = []
@@ -64,20 +64,20 @@ class Decoder:
         return self._module.replace(op=top)
 
     def _fail(self, what: str) -> NoReturn:
-        raise self._module.error(self._at, f"'{self._at.name}' op is rewritten to {what}")
+        raise self._module.error(self.at, f"'{self.at.name}' op is rewritten to {what}")
 
     def _pick(self, numbered: Sequence[_Item], number: int) -> _Item:
         if not 0 <= number < len(numbered):
             self._fail(f"a term with the unknown site, block or value {number}")
         return numbered[number]
 
-    def _op(self, site: EClass) -> Operation:
+    def op_at(self, site: EClass) -> Operation:
         return self._pick(self._sites.ops, self._integer(site))
 
-    def _node(self, eclass: EClass) -> Node:
+    def node(self, eclass: EClass) -> Node:
         node = self._best(eclass)
         if node is None:
-            self._refuse(self._at)
+            self._refuse(self.at)
         return node
 
     def _refuse(self, op: Operation) -> NoReturn:
@@ -100,16 +100,16 @@ class Decoder:
                 taken.update(claims)
                 out.append(op)
             else:
-                out.append(self._written(op, op.attributes))
+                out.append(self.as_written(op, op.attributes))
 
     def _rewritten(self, op: Operation, out: list[Operation]) -> None:
         if op not in self._extraction.rewritten:
             self._refuse(op)
-        outer, self._at = self._at, op
-        self._statements(self._extraction.rewritten[op], out)
-        self._at = outer
+        outer, self.at = self.at, op
+        self.write(self._extraction.rewritten[op], out)
+        self.at = outer
 
-    def _written(self, op: Operation, attributes: Mapping[str, str]) -> Operation:
+    def as_written(self, op: Operation, attributes: Mapping[str, str]) -> Operation:
         scope = self._scope
         operands = tuple([scope.find(value) or value for value in op.operands])
         results = tuple([scope.make(value, None) or value for value in op.results])
@@ -149,34 +149,34 @@ class Decoder:
 
     # Terms
 
-    def _statements(self, eclass: EClass, out: list[Operation]) -> None:
+    def write(self, eclass: EClass, out: list[Operation]) -> None:
         node = self._best(eclass)
         if node is None:
             written = (op for op, other in self._extraction.rewritten.items() if other == eclass)
-            self._refuse(next(written, self._at))
+            self._refuse(next(written, self.at))
         name, fields = node
         if name == "Seq":
-            self._statements(fields[0], out)
-            self._statements(fields[1], out)
+            self.write(fields[0], out)
+            self.write(fields[1], out)
         elif name in ("Op", "RegionOp"):
             out.append(self._new_op(fields))
         elif name == "Edited":
-            out.append(self._written(self._op(fields[0]), self._attributes(fields[1])))
+            out.append(self.as_written(self.op_at(fields[0]), self._attributes(fields[1])))
         elif name == "Source":
-            op = self._op(fields[0])
-            out.append(self._written(op, op.attributes))
+            op = self.op_at(fields[0])
+            out.append(self.as_written(op, op.attributes))
         elif name == "Body":
             block = self._pick(self._sites.blocks, self._integer(fields[0]))
             ops = block.operations
             self._sequence(ops[:-1] if self._sites.terminator(block) else ops, out)
         elif name == "Statements":
             for item in self._extraction.items(name, fields[0]):
-                self._statements(item, out)
+                self.write(item, out)
         elif name == "AtEnd":
-            self._statements(fields[0], self._at_end)
+            self.write(fields[0], self._at_end)
 
     def _new_op(self, fields: list[EClass]) -> Operation:
-        source, name = self._op(fields[0]), self._string(fields[1])
+        source, name = self.op_at(fields[0]), self._string(fields[1])
         operands = tuple([self._use(value) for value, _ in self._values(fields[2], [])])
         names = self._values(fields[3], [])
         results = self._make(names)
@@ -190,16 +190,16 @@ class Decoder:
         return op
 
     def _regions(self, eclass: EClass, out: list[Region]) -> list[Region]:
-        name, fields = self._node(eclass)
+        name, fields = self.node(eclass)
         if name == "Region":
             mark = self._scope.mark()
             ops: list[Operation] = []
             arguments = self._define(self._values(fields[0], []))
-            self._statements(fields[1], ops)
+            self.write(fields[1], ops)
             self._scope.leave(mark)
             out.append(Region((Block(arguments, tuple(ops)),)))
         elif name == "SourceRegions":
-            out += self._source_regions(self._op(fields[0]))
+            out += self._source_regions(self.op_at(fields[0]))
         else:
             for part in self._extraction.items(name, fields[0]) if name == "Regions" else fields:
                 self._regions(part, out)
@@ -212,9 +212,9 @@ class Decoder:
             return out
         name, fields = node
         if name == "Results":
-            out += [(value, None) for value in self._op(fields[0]).results]
+            out += [(value, None) for value in self.op_at(fields[0]).results]
         elif name == "Operands":
-            out += [(value, None) for value in self._op(fields[0]).operands]
+            out += [(value, None) for value in self.op_at(fields[0]).operands]
         elif name == "Arguments":
             block = self._pick(self._sites.blocks, self._integer(fields[0]))
             out += [(value, None) for value in block.arguments]
@@ -232,11 +232,11 @@ class Decoder:
         return out
 
     def _attributes(self, eclass: EClass) -> dict[str, str]:
-        name, fields = self._node(eclass)
+        name, fields = self.node(eclass)
         if name == "NoAttributes":
             return {}
         if name == "Attributes":
-            return dict(self._op(fields[0]).attributes)
+            return dict(self.op_at(fields[0]).attributes)
         attributes, key = self._attributes(fields[0]), self._string(fields[1])
         if name == "Put":
             attributes[key] = self._string(fields[2])
@@ -244,12 +244,12 @@ class Decoder:
             attributes[key] = self._text(fields[2])
         elif name == "Drop":
             attributes.pop(key, None)
-        elif (text := self._op(fields[2]).attributes.get(self._string(fields[3]))) is not None:
+        elif (text := self.op_at(fields[2]).attributes.get(self._string(fields[3]))) is not None:
             attributes[key] = text
         return attributes
 
     def _text(self, eclass: EClass) -> str:
-        name, fields = self._node(eclass)
+        name, fields = self.node(eclass)
         if name == "Plain":
             return self._string(fields[0])
         if name == "Around":
@@ -265,9 +265,9 @@ class Decoder:
         if name == "FunctionType":
             return function_type(self._types(fields[0]), self._types(fields[1]))
         ops: list[Operation] = []
-        self._statements(fields[0], ops)
+        self.write(fields[0], ops)
         body = (Region((Block((), tuple(ops)),)),)
-        top = Operation("builtin.module", regions=body, offset=self._at.offset)
+        top = Operation("builtin.module", regions=body, offset=self.at.offset)
         inner = Module(top, self._module.source, self._module.syntax, self._module.aliases)
         verify(inner)
         return quote(print_with_locations(inner))

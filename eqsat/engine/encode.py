@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable
 from itertools import pairwise
 
-from eqsat.engine.facts import Facts, Row
+from eqsat.engine.facts import INTEGER_RANGE, Facts, Row
 from eqsat.engine.sites import Sites
 from eqsat.ir import types
 from eqsat.ir.attributes import as_int, is_string
 from eqsat.ir.core import Block, Operation
-
-_INTEGER_RANGE = range(-(2**63), 2**63)
 
 
 class _Everything:
@@ -107,7 +105,7 @@ class _Encoder:
 
     def integer_attribute(self) -> list[Row]:
         numbers = [(s, key, as_int(text)) for s, key, text in self._attributes]
-        return [(s, key, n) for s, key, n in numbers if n is not None and n in _INTEGER_RANGE]
+        return [(s, key, n) for s, key, n in numbers if n is not None and n in INTEGER_RANGE]
 
     def block(self) -> list[Row]:
         return [
@@ -184,7 +182,7 @@ def _length(items: types.Shape | list[str] | None) -> list[Row]:
 
 def _dimensions(type: str) -> list[Row]:
     sizes = [-1 if size is None else size for size in _shape(type) or ()]
-    return [(axis, size) for axis, size in enumerate(sizes) if size in _INTEGER_RANGE]
+    return [(axis, size) for axis, size in enumerate(sizes) if size in INTEGER_RANGE]
 
 
 _TYPE_TABLES: dict[str, Callable[[str], Iterable[Row]]] = {

@@ -8,6 +8,9 @@ from collections.abc import Iterator
 
 Row = tuple[int | str, ...]
 
+INTEGER_RANGE = range(-(2**63), 2**63)
+"""The numbers that egglog's `i64` can hold."""
+
 _LONGEST_TEXT = 1000
 _HANDLE = re.compile("\x01([0-9]{1,9})\x02")
 
@@ -27,14 +30,12 @@ class Facts:
     def __getitem__(self, table: str) -> list[Row]:
         return self._tables[table]
 
-    def tables(self) -> dict[str, list[Row]]:
-        return {name: rows for name, rows in self._tables.items() if rows}
-
     def files(self) -> Iterator[tuple[str, bytes]]:
         """Each table's name, and its rows as a file."""
-        for name, rows in self.tables().items():
-            line = "\t".join(["%s"] * len(rows[0])) + "\n"
-            yield name, "".join([line % row for row in self._protected(rows)]).encode()
+        for name, rows in self._tables.items():
+            if rows:
+                line = "\t".join(["%s"] * len(rows[0])) + "\n"
+                yield name, "".join([line % row for row in self._protected(rows)]).encode()
 
     def restore(self, text: str) -> str:
         """`text`, which came out of egglog, with its handles replaced."""

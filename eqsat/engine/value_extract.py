@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from eqsat.engine.value_graph import Node, ValueGraph
 from eqsat.ir.core import Block, Module, Operation, Region, Value
+from eqsat.ir.structure import ISOLATED
 
-_ISOLATED = ("builtin.module", "func.func")
 _SEARCHED_CLASSES, _SEARCHED_NODES, _SEARCHED_IN_A_CLASS = 256, 1024, 64
 """How much of what is not yet computed the search for one op's best form looks at."""
 
@@ -72,7 +72,7 @@ class _Rewriter:
 
     def operation(self, op: Operation) -> Operation:
         outer = self._in_scope
-        if op.name in _ISOLATED:
+        if op.name in ISOLATED:
             self._in_scope = {}
         # In a region of several blocks a use can come before its definition in the text.
         regions = [

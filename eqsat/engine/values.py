@@ -6,21 +6,18 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from eqsat.engine.database import warm_database
-from eqsat.engine.facts import Facts
+from eqsat.engine.facts import INTEGER_RANGE, Facts
 from eqsat.engine.rulefiles import RuleOptions, built_in_files
 from eqsat.engine.saturation import Limits, Statistics, saturate, saturate_within
 from eqsat.engine.value_graph import CONSTANT, MOST_OPERANDS, ValueGraph, read_graph
-from eqsat.engine.views import files_in
+from eqsat.engine.views import SCHEMAS, files_in
 from eqsat.ir import types
 from eqsat.ir.attributes import as_integers, dictionary
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.tf.calls import callees
 from eqsat.tf.ops import OpTable
 
-SCHEMA = "values"
-
 _LONGEST_LIST = 16
-_INTEGER_RANGE = range(-(2**63), 2**63)
 _SPLAT = re.compile(r"dense<([-+.\w]{1,40})> : ")
 _TIED_TO_ITS_PLACE = re.compile(
     r"Replica|AllReduce|AllToAll|ReduceScatter|Collective|DTensor|TPU|Placeholder|Dataset"
@@ -58,14 +55,14 @@ def saturate_values(
     encoder = _Encoder(ignore)
     for op in expressions:
         encoder.add(op)
-    files = [*built_in_files([SCHEMA, *rules], options), *files_in("value", options)]
+    files = [*built_in_files([*SCHEMAS["value"], *rules], options), *files_in("value", options)]
     rulesets = [name for file in files for name in file.rulesets if name != "load"]
     database = warm_database(files, options.disabled)
     with database.scope():
         database.load(encoder.facts)
         saturate(database, "load", statistics)
         stop = saturate_within(database, [*rulesets, ""], limits, statistics)
-        snapshot = database.snapshot(encoder.facts)
+        snapshot = database.snapshot()
         return read_graph(module, snapshot, list(encoder.values), encoder.attributes, stop)
 
 
@@ -124,7 +121,7 @@ class _Encoder:
 
 
 def _fit(numbers: Iterable[int]) -> bool:
-    return all(number in _INTEGER_RANGE for number in numbers)
+    return all(number in INTEGER_RANGE for number in numbers)
 
 
 def _short_integers(literal: str, type: str) -> list[int] | None:

@@ -397,6 +397,9 @@ CHECKS: dict[str, Check] = {
     **{f"stablehlo.{name}": check for name, check in _HLO_CHECKS.items()},
 }
 
+ISOLATED = ("builtin.module", "func.func")
+"""The ops whose regions cannot use a value from outside."""
+
 TERMINATORS = frozenset(
     (
         "cf.br",

@@ -14,6 +14,7 @@ from eqsat.ir.dominance import dominator_tree
 from eqsat.ir.structure import (
     CHECKS,
     FUNCTION_ATTRIBUTES,
+    ISOLATED,
     TERMINATORS,
     Malformed,
     check_branch,
@@ -24,7 +25,6 @@ from eqsat.ir.structure import (
 _CLOSED_DIALECTS = ("builtin.", "func.", "tf_device.")
 """Dialects all of whose ops are in `CHECKS`."""
 _KNOWN_DIALECTS = (*_CLOSED_DIALECTS, "arith.", "mhlo.", "stablehlo.")
-_ISOLATED = ("builtin.module", "func.func")
 
 
 def verify(module: Module) -> None:
@@ -59,7 +59,7 @@ class _Verifier:
 
     def _check_regions(self, owner: Operation) -> None:
         outer = self._visible, self._symbols
-        if owner.name in _ISOLATED:
+        if owner.name in ISOLATED:
             self._visible = set()
         if owner.name == "builtin.module":
             self._symbols = self._symbol_table(owner)
@@ -183,7 +183,7 @@ class _Verifier:
     def _bad_use(self, op: Operation) -> EqsatError:
         index = next(i for i, value in enumerate(op.operands) if value not in self._visible)
         value = op.operands[index]
-        isolated = next(each for each in reversed(self._ancestors) if each.name in _ISOLATED)
+        isolated = next(each for each in reversed(self._ancestors) if each.name in ISOLATED)
         definer = next((each for each, own in self._definitions() if own is value), None)
         if definer is None:
             return self._error(op, f"operand #{index} is not defined anywhere in the module")

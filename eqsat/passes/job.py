@@ -14,7 +14,7 @@ from eqsat.engine.facts import Facts
 from eqsat.engine.rulefiles import RuleFile, RuleOptions, built_in_files
 from eqsat.engine.saturation import Limits, Statistics, saturate, saturate_within
 from eqsat.engine.sites import Sites
-from eqsat.engine.views import borrowed, declared, files_in
+from eqsat.engine.views import SCHEMAS, borrowed, declared, files_in
 from eqsat.ir.attributes import is_string
 from eqsat.ir.core import Module, Operation
 from eqsat.ir.diagnostics import Diagnostic, EqsatError
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from eqsat.tf.effects import Effects
     from eqsat.tf.meshes import Mesh
 
-PRELUDE = ("module", "statements")
+PRELUDE = SCHEMAS["statement"]
 _LAST_RULESET = "expand"
 _DEFAULT_RULESET = ""
 
@@ -99,7 +99,10 @@ class Pass(NamedTuple):
 
 
 class Runner:
-    """Runs the passes of a pipeline in one database, where a user's rules see all their tables."""
+    """Runs the passes of a pipeline in one database, where a user's rules see all their tables.
+
+    A subclass can watch or change the stages `rewrite_values`, `extract` and `decode`.
+    """
 
     def __init__(self, passes: Sequence[Pass], module: Module, settings: Settings) -> None:
         names = dict.fromkeys([*PRELUDE, *(name for each in passes for name in each.files(module))])
@@ -121,7 +124,7 @@ class Runner:
     def run(self, pass_: Pass, module: Module) -> Module:
         options = self.settings.rules
         if pass_.rewrite_values is not None:
-            module = self._rewrite_values(pass_.rewrite_values, module)
+            module = self.rewrite_values(pass_.rewrite_values, module)
             if not self._user_files and not pass_.rules:
                 return module
         files = [self._files[name] for name in (*PRELUDE, *pass_.files(module))]
@@ -135,9 +138,9 @@ class Runner:
         with database.scope():
             database.load(job.facts)
             self._saturate(database, files, job)
-            snapshot = database.snapshot(job.facts)
+            snapshot = database.snapshot()
             self._raise_refusals(snapshot, job)
-            result = self._decode(job, snapshot)
+            result = self.decode(job, snapshot)
         if result is not module:
             verify(result)
         return result
@@ -151,15 +154,15 @@ class Runner:
     def _is_built_in(self) -> bool:
         return not self._user_files and self.settings.rules._replace(files=()).built_in_only
 
-    def _rewrite_values(
+    def rewrite_values(
         self, rewrite: Callable[[Module, Settings], Module], module: Module
     ) -> Module:
         return rewrite(module, self.settings)
 
-    def _decode(self, job: Job, snapshot: Snapshot) -> Module:
-        return decode(job.module, job.sites, self._extract(job, snapshot))
+    def decode(self, job: Job, snapshot: Snapshot) -> Module:
+        return decode(job.module, job.sites, self.extract(job, snapshot))
 
-    def _extract(self, job: Job, snapshot: Snapshot) -> Extraction:
+    def extract(self, job: Job, snapshot: Snapshot) -> Extraction:
         if any(file.rules for file in self._user_files):
             from eqsat.engine.settle import SettledExtraction
 

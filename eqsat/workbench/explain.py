@@ -160,12 +160,12 @@ def select(
 class _TracingRunner(Runner):
     traces: list[Traced]
 
-    def _rewrite_values(
+    def rewrite_values(
         self, rewrite: Callable[[Module, Settings], Module], module: Module
     ) -> Module:
         self.traces.append(trace_values(module, self.settings))
         return self.traces[-1].module
 
-    def _decode(self, job: Job, snapshot: Snapshot) -> Module:
-        self.traces.append(trace_statements(job.module, job.sites, self._extract(job, snapshot)))
+    def decode(self, job: Job, snapshot: Snapshot) -> Module:
+        self.traces.append(trace_statements(job.module, job.sites, self.extract(job, snapshot)))
         return self.traces[-1].module

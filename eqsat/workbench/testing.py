@@ -80,14 +80,14 @@ def check_rules(
     results: dict[Location, RuleResult] = {}
     for view, files in loaded.items():
         beside = [SATURATE] if view == "value" else list(passes) or passes_named(settings.rules)
-        session = _Session(view, files, beside, settings, Random(seed))
-        for result in session.run(examples, time.monotonic() + seconds / len(loaded)):
+        tester = _Tester(view, files, beside, settings, Random(seed))
+        for result in tester.run(examples, time.monotonic() + seconds / len(loaded)):
             if result.location not in results or result.counterexample is not None:
                 results[result.location] = result
     return list(results.values())
 
 
-class _Session:
+class _Tester:
     def __init__(
         self,
         view: View,

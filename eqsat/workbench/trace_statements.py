@@ -48,17 +48,17 @@ class _TracingDecoder(Decoder):
         self.terms: dict[Operation, tuple[Operation, EClass, Node]] = {}
         """The site at which each op was written, and its term."""
 
-    def _written(self, op: Operation, attributes: Mapping[str, str]) -> Operation:
-        copy = super()._written(op, attributes)
+    def as_written(self, op: Operation, attributes: Mapping[str, str]) -> Operation:
+        copy = super().as_written(op, attributes)
         self.origins[copy] = op
         return copy
 
-    def _statements(self, eclass: EClass, out: list[Operation]) -> None:
-        super()._statements(eclass, out)
-        name, fields = node = self._node(eclass)
+    def write(self, eclass: EClass, out: list[Operation]) -> None:
+        super().write(eclass, out)
+        name, fields = node = self.node(eclass)
         if name in ("Op", "RegionOp", "Edited", "Source"):
-            self.origins[out[-1]] = self._op(fields[0])
-            self.terms[out[-1]] = self._at, eclass, node
+            self.origins[out[-1]] = self.op_at(fields[0])
+            self.terms[out[-1]] = self.at, eclass, node
 
 
 class _Story:

@@ -86,7 +86,7 @@ def _compare(before: Module, after: Module, settings: Settings) -> Trial:
 
 
 class _EagerRunner(Runner):
-    def _extract(self, job: Job, snapshot: Snapshot) -> Extraction:
+    def extract(self, job: Job, snapshot: Snapshot) -> Extraction:
         return SettledExtraction(snapshot, job.sites, _SURCHARGE)
 
 

@@ -34,12 +34,12 @@ def test_a_workload_comes_back(name):
 def test_the_text_builds_the_database_that_the_passes_load(tmp_path):
     module = eqsat.parse_file(STORED / "format-1.mlir")
     (tmp_path / "module.egg").write_text(eqsat.encode(module), encoding="utf-8")
-    from_text = Database([read_rule_file(str(tmp_path / "module.egg"))]).snapshot(Facts())
+    from_text = Database([read_rule_file(str(tmp_path / "module.egg"))]).snapshot()
     facts = Facts()
     encode_facts(Sites(module), facts)
     database = Database(built_in_files(PRELUDE, RuleOptions()))
     database.load(facts)
-    loaded = database.snapshot(facts)
+    loaded = database.snapshot()
     for table in MODULE_TABLES:
         rows = {row[:-1] for row in loaded.rows(table)}
         assert rows

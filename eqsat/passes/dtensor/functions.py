@@ -56,11 +56,11 @@ class _PairingRunner(Runner):
 
     counterparts: dict[Operation, Operation]
 
-    def _raise_refusals(self, snapshot: Snapshot, job: Job) -> None:
-        super()._raise_refusals(snapshot, job)
+    def decode(self, job: Job, snapshot: Snapshot) -> Module:
         ops, sites = job.sites.ops, range(len(job.sites.ops))
         self.counterparts = {
             ops[site]: ops[other]
             for site, other, _ in snapshot.rows("dtensor-counterpart")
             if site in sites and other in sites
         }
+        return super().decode(job, snapshot)
