@@ -25,6 +25,10 @@ class Effects:
     def __init__(self, module: Module, ops: OpTable = BUILT_IN_OPS) -> None:
         self._footprints = Footprints(module, ops)
 
+    def footprint(self, op: Operation) -> Footprint:
+        """What `op` reads and writes."""
+        return self._footprints.whole(op)
+
     def has_effects(self, op: Operation) -> bool:
         """Whether `op` is ordered against some other op, or must not be deleted or merged."""
         return bool(self._footprints.whole(op))
