@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -26,29 +26,37 @@ class Entry(NamedTuple):
 
 WRAP = "tf-outside-compiled-to-host-launch"
 HOIST = "tf-device-host-launch-to-outside-compiled"
+CLUSTER = "tf-tpu-outside-compilation-cluster"
+MARK = "tf-mark-ops-for-outside-compilation"
+EXPANSION = "tf-tpu-host-computation-expansion"
+HEAD_TAIL = "tf-extract-head-tail-outside-compilation"
+EXTRACT = "tf-extract-outside-compilation"
+OUTLINE = "eqsat-outline-device"
+TOKENS = "xla-legalize-tf-communication"
+SIMPLIFY = "eqsat-simplify-tokens"
+SPMD = "dtensor-spmd-expansion"
+LOWER = "dtensor-lower-send-recv"
 SATURATE = "eqsat-saturate"
 
 PASSES = {
     WRAP: Entry("wrap", "put each marked op in a launch on the host"),
     HOIST: Entry("hoist", "turn launches on the host into marked ops"),
-    "tf-tpu-outside-compilation-cluster": Entry("cluster", "give equal markers to ops of one unit"),
-    "tf-mark-ops-for-outside-compilation": Entry("mark", "mark what the device cannot compile"),
-    "tf-tpu-host-computation-expansion": Entry("expansion", "mark trivial ops that feed the host"),
-    "tf-extract-head-tail-outside-compilation": Entry(
-        "head_tail", "move marked ops to launches before and after the cluster"
-    ),
-    "tf-extract-outside-compilation": Entry("extract", "split clusters into host and device"),
-    "eqsat-outline-device": Entry("outline", "turn clusters into functions that tokens can thread"),
-    "eqsat-simplify-tokens": Entry("simplify_tokens", "apply the laws of mhlo.after_all"),
-    "xla-legalize-tf-communication": Entry("tokens", "lower transfers to mhlo.send and mhlo.recv"),
-    "dtensor-spmd-expansion": Entry("dtensor.spmd", "lower the transfers between DTensor meshes"),
-    "dtensor-lower-send-recv": Entry("dtensor.send_recv", "lower one-to-one pairs to XLA's ops"),
+    CLUSTER: Entry("cluster", "give equal markers to ops of one unit"),
+    MARK: Entry("mark", "mark what the device cannot compile"),
+    EXPANSION: Entry("expansion", "mark trivial ops that feed the host"),
+    HEAD_TAIL: Entry("head_tail", "move marked ops to launches before and after the cluster"),
+    EXTRACT: Entry("extract", "split clusters into host and device"),
+    OUTLINE: Entry("outline", "turn clusters into functions that tokens can thread"),
+    SIMPLIFY: Entry("simplify_tokens", "apply the laws of mhlo.after_all"),
+    TOKENS: Entry("tokens", "lower transfers to mhlo.send and mhlo.recv"),
+    SPMD: Entry("dtensor.spmd", "lower the transfers between DTensor meshes"),
+    LOWER: Entry("dtensor.send_recv", "lower one-to-one pairs to XLA's ops"),
     SATURATE: Entry("saturate", "run the rules of --rules alone, or else the built-in algebra"),
 }
 
 _OLD_NAMES = {
-    "tf-tpu-extract-head-tail-outside-compilation": "tf-extract-head-tail-outside-compilation",
-    "tf-tpu-extract-outside-compilation": "tf-extract-outside-compilation",
+    "tf-tpu-extract-head-tail-outside-compilation": HEAD_TAIL,
+    "tf-tpu-extract-outside-compilation": EXTRACT,
 }
 
 
@@ -64,6 +72,16 @@ def unknown_pass_message(spelling: str) -> str:
 
     close = get_close_matches(spelling.lstrip("-"), PASSES, n=1)
     return f"unknown pass '{spelling}'" + (f"; did you mean '-{close[0]}'?" if close else "")
+
+
+def pass_names(spellings: str | Iterable[str], where: Location) -> tuple[str, ...]:
+    """The current names of one pass or several. An unknown one is an error at `where`."""
+    names = []
+    for spelling in [spellings] if isinstance(spellings, str) else spellings:
+        if (name := pass_name(spelling)) is None:
+            raise error_at(where, unknown_pass_message(spelling))
+        names.append(name)
+    return tuple(names)
 
 
 def load_pass(name: str) -> Pass:
@@ -109,11 +127,7 @@ def run_pipeline(
     module: Module, passes: Sequence[str], settings: Settings, syntax: Syntax | None = None
 ) -> Module:
     """Run `passes` on a verified module, in the era `syntax` or else the default one."""
-    names = []
-    for spelling in passes:
-        if (name := pass_name(spelling)) is None:
-            raise error_at(Location(module.source.name), unknown_pass_message(spelling))
-        names.append(name)
+    names = pass_names(passes, Location(module.source.name))
     module = module.replace(syntax=syntax or default_syntax(module.syntax, names))
     loaded = [load_pass(name) for name in names]
     runner = Runner(loaded, module, settings)

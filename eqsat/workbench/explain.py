@@ -11,7 +11,7 @@ from eqsat.engine.database import Snapshot
 from eqsat.ir.core import Module, Operation, Syntax
 from eqsat.ir.diagnostics import Location, error_at
 from eqsat.passes.job import Job, Runner, Settings
-from eqsat.passes.pipeline import deep_recursion, load_pass, pass_name, run_pipeline
+from eqsat.passes.pipeline import deep_recursion, load_pass, pass_names, run_pipeline
 from eqsat.workbench.decisions import Alternative, Decision, Traced
 from eqsat.workbench.drawing import DEPTH, as_dot
 from eqsat.workbench.trace import Tracer
@@ -104,7 +104,7 @@ def explanations(
     settings = copy.copy(settings)
     settings.rules = settings.rules._replace(edit=Tracer(settings.rules))
     settings.diagnostics, settings.statistics = [], None
-    names = [name for name in map(pass_name, passes) if name]
+    names = pass_names(passes, Location(module.source.name))
     runner = _TracingRunner([load_pass(name) for name in names], module, settings)
     history: dict[Operation, tuple[Decision, ...]] = {}
     removed = []

@@ -17,7 +17,7 @@ from eqsat.engine.views import declared
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Location, error_at
 from eqsat.passes.job import Runner, Settings
-from eqsat.passes.pipeline import SATURATE, load_pass, pass_name, run_pipeline
+from eqsat.passes.pipeline import SATURATE, load_pass, pass_names, run_pipeline
 from eqsat.passes.saturate import value_files
 from eqsat.workbench.forms import (
     Rule,
@@ -107,7 +107,7 @@ def _find(
     if not everywhere:
         message = f"no rule is named '{name}'"
         raise error_at(Location("--why-not"), message, "`eqsat rules list` shows the names")
-    names = [each for each in map(pass_name, passes) if each]
+    names = pass_names(passes, Location(module.source.name))
     own = {file for each in names for file in load_pass(each).files(module)}
     loaded = Runner([load_pass(each) for each in names], module, settings).files
     running = [f for f in loaded if f.is_users or f.path.endswith(tuple(f"{n}.egg" for n in own))]
