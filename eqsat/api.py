@@ -57,11 +57,10 @@ def run_passes(
     Warnings, and errors that do not stop a pass, are appended to `diagnostics`. Without that list,
     such errors raise `EqsatError` like any other, and warnings go to `warnings.warn`.
     """
-    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits, statistics)
+    options = rule_options(rules, rules_dir, disable_rules)
     passes = [passes] if isinstance(passes, str) else passes
-    require_readers(passes, settings.rules)
-    if host_mesh is not None:
-        settings.host_mesh = parse_host_mesh(str(host_mesh))
+    require_readers(passes, options)
+    settings = Settings(options, ops, limits, statistics, checked_host_mesh(host_mesh))
     result = run_pipeline(module, passes, settings, syntax)
     deliver(settings.diagnostics, diagnostics)
     return result
@@ -80,6 +79,10 @@ def rule_options(
     for name in unknown_rules(options):
         raise error_at(Location(rules_directory(options)), f"no rule is named '{name}'")
     return options
+
+
+def checked_host_mesh(mesh: Mesh | str | None) -> Mesh | None:
+    return None if mesh is None else parse_host_mesh(str(mesh))
 
 
 def deliver(found: list[Diagnostic], wanted: list[Diagnostic] | None) -> None:

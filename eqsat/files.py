@@ -12,6 +12,9 @@ from eqsat.ir.diagnostics import Location, error_at
 from eqsat.ir.verifier import verify
 from eqsat.syntax import MAX_INPUT_BYTES, decode_text, parse
 
+DRAFTS = f".eqsat-{'[0-9a-f]' * 12}.tmp"
+"""A glob for the files that `write_text` leaves if it is killed."""
+
 
 def display_name(path: str) -> str:
     return "<stdin>" if path == "-" else path

@@ -13,6 +13,7 @@ from eqsat.cli import options as shared
 from eqsat.engine.rulefiles import all_files, user_files
 from eqsat.files import write_text
 from eqsat.ir.diagnostics import Location, error_at
+from eqsat.report.markup import counted
 
 if TYPE_CHECKING:
     from eqsat.workbench.testing import Counterexample
@@ -81,7 +82,7 @@ def _lint(parser: shared.Parser, arguments: list[str]) -> int:
     if any(each.severity == "error" for each in found):
         return 1
     rules = sum([len(file.rules) for file in user_files(settings.rules)])
-    print(f"{_counted(rules, 'rule')}, no errors, {_counted(len(found), 'warning')}")
+    print(f"{counted(rules, 'rule')}, no errors, {counted(len(found), 'warning')}")
     return 0
 
 
@@ -107,7 +108,7 @@ def _test(parser: shared.Parser, arguments: list[str]) -> int:
     for each in results:
         undecided = f" ({each.undecided:,} undecided)" * bool(each.undecided)
         detail = {
-            "passed": f"no counterexample in {_counted(each.fired, 'program')}{undecided}",
+            "passed": f"no counterexample in {counted(each.fired, 'program')}{undecided}",
             "undecided": f"undecided: the check could judge none of {each.fired:,} programs",
             "never fired": "never fired; `eqsat explain --why-not` can try a program of yours",
             "refuted": "refuted",
@@ -128,7 +129,3 @@ def _present(found: Counterexample, number: int, folder: str | None) -> str:
             write_text(name, text)
         lines += [f"{name}:", textwrap.indent(text.rstrip(), "  ")] if text else []
     return "\n".join([*lines, found.message, ""])
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

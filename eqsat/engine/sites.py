@@ -10,6 +10,17 @@ from eqsat.ir.core import Block, Module, Operation, Value
 from eqsat.ir.structure import TERMINATORS
 
 
+def captured(op: Operation) -> Iterable[Value]:
+    """The operands of `op`, and the outer values that its regions use."""
+    if not op.regions:
+        return op.operands
+    nested = list(op.walk())
+    inner = {value for each in nested for value in each.results}
+    blocks = [block for each in nested if each.regions for block in each.blocks]
+    inner.update([value for block in blocks for value in block.arguments])
+    return dict.fromkeys([v for each in nested for v in each.operands if v not in inner])
+
+
 class Sites:
     """Ops are numbered in post-order, and values as they are asked for."""
 

@@ -15,11 +15,10 @@ from eqsat.engine.rulefiles import RuleFile, RuleOptions, built_in_files
 from eqsat.engine.saturation import Limits, Statistics, saturate, saturate_within
 from eqsat.engine.sites import Sites
 from eqsat.engine.views import SCHEMAS, borrowed, declared, files_in
-from eqsat.ir.attributes import is_string
 from eqsat.ir.core import Module, Operation
 from eqsat.ir.diagnostics import Diagnostic, EqsatError
 from eqsat.ir.verifier import verify
-from eqsat.tf.ops import BUILT_IN_OPS, MARKER, OpTable
+from eqsat.tf.ops import BUILT_IN_OPS, MARKER, OpTable, is_marked
 
 if TYPE_CHECKING:
     from eqsat.tf.effects import Effects
@@ -68,8 +67,7 @@ class Job:
     @cached_property
     def marked(self) -> list[Operation]:
         """The ops with a marker, in post-order."""
-        holders = [op for op in self.sites.ops if MARKER in op.attributes]
-        return [op for op in holders if is_string(op.attributes[MARKER])]
+        return [op for op in self.sites.ops if MARKER in op.attributes and is_marked(op)]
 
     @cached_property
     def effects(self) -> Effects:

@@ -7,8 +7,16 @@ from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
+from eqsat.ir.attributes import is_string
+from eqsat.ir.core import Operation
+
 MARKER = "_xla_outside_compilation"
 MAP_MARKER = "_xla_map_outside_compilation"
+
+
+def is_marked(op: Operation) -> bool:
+    """Whether the op has the marker, which must be a string."""
+    return MARKER in op.attributes and is_string(op.attributes[MARKER])
 
 
 class OpInfo(NamedTuple):
