@@ -14,7 +14,7 @@ from eqsat.engine.native import bindings
 from eqsat.engine.rulefiles import OWN, RULE_HEADS, Form, RuleFile
 from eqsat.ir.diagnostics import EqsatError, Location, error_at
 
-_WARM_DATABASES = 16
+_WARM_DATABASES = 32
 _SPAN = re.compile(r"In (\d+):(\d+)-[\d:]+ of (\d+)@(\d+): ")
 """A place in a form, which is labelled with its file's index and its offset there."""
 _local = threading.local()

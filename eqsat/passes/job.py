@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -46,6 +47,8 @@ class Settings:
         self.statistics = statistics
         self.host_mesh = host_mesh
         """The CPU mesh that DTensor has registered as the host of its TPU mesh."""
+        self.single_use = False
+        """The process ends after one module, so keeping databases warm would only cost time."""
         self.diagnostics: list[Diagnostic] = []
         """Warnings, and the errors that do not stop a pass."""
 
@@ -97,7 +100,7 @@ class Pass(NamedTuple):
 
 
 class Runner:
-    """Runs the passes of a pipeline in one database, where a user's rules see all their tables.
+    """Runs the passes of a pipeline. A user's rules share one database with all of them.
 
     A subclass can watch or change the stages `rewrite_values`, `extract` and `decode`.
     """
@@ -120,7 +123,6 @@ class Runner:
             self._files.update(zip(names, built_in_files(names, self.settings.rules), strict=True))
 
     def run(self, pass_: Pass, module: Module) -> Module:
-        options = self.settings.rules
         if pass_.rewrite_values is not None:
             module = self.rewrite_values(pass_.rewrite_values, module)
             if not self._user_files and not pass_.rules:
@@ -132,8 +134,7 @@ class Runner:
             encode(job.sites, job.facts, focus, frozenset().union(*[f.words for f in files]))
         else:
             encode(job.sites, job.facts, None, EVERYTHING)
-        database = warm_database(self.files, options.disabled)
-        with database.scope():
+        with self._database(files) as database:
             database.load(job.facts)
             self._saturate(database, files, job)
             snapshot = database.snapshot()
@@ -142,6 +143,16 @@ class Runner:
         if result is not module:
             verify(result)
         return result
+
+    @contextmanager
+    def _database(self, own_files: list[RuleFile]) -> Iterator[Database]:
+        disabled = self.settings.rules.disabled
+        if self._is_built_in and self.settings.single_use:
+            yield Database(own_files, disabled)
+            return
+        database = warm_database(own_files if self._is_built_in else self.files, disabled)
+        with database.scope():
+            yield database
 
     @property
     def files(self) -> list[RuleFile]:
