@@ -61,9 +61,9 @@ class Database:
         for index, file in enumerate(files):
             for form in file.forms:
                 if form.head not in RULE_HEADS or form.name not in disabled:
-                    self._declare(file, form, f"{index}@{form.start}")
+                    self.declare(file, form, f"{index}@{form.start}")
 
-    def _declare(self, file: RuleFile, form: Form, label: str) -> None:
+    def declare(self, file: RuleFile, form: Form, label: str) -> None:
         """Run one form. egglog 13.2 copies the whole text that it parsed for each term in it."""
         text = file.text[form.start : form.end]
         with self._located_errors(file, form.start):

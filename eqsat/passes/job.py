@@ -14,6 +14,7 @@ from eqsat.engine.extract import Extraction
 from eqsat.engine.facts import Facts
 from eqsat.engine.rulefiles import RuleFile, RuleOptions, built_in_files
 from eqsat.engine.saturation import Limits, Statistics, saturate, saturate_within
+from eqsat.engine.single_use import SingleUseDatabase
 from eqsat.engine.sites import Sites
 from eqsat.engine.views import SCHEMAS, borrowed, declared, files_in
 from eqsat.ir.core import Module, Operation
@@ -148,7 +149,7 @@ class Runner:
     def _database(self, own_files: list[RuleFile]) -> Iterator[Database]:
         disabled = self.settings.rules.disabled
         if self._is_built_in and self.settings.single_use:
-            yield Database(own_files, disabled)
+            yield SingleUseDatabase(own_files, disabled)
             return
         database = warm_database(own_files if self._is_built_in else self.files, disabled)
         with database.scope():

@@ -1,0 +1,52 @@
+"""A database for one program, which compiles only the rules that could match in it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from eqsat.engine.database import Database, Progress
+from eqsat.engine.rulefiles import RULE_HEADS, TOKEN, Form, RuleFile
+
+
+class SingleUseDatabase(Database):
+    """On a small program most of the time goes into compiling, and half the rules never match.
+
+    A rule cannot match while a table in its query is empty. So it is compiled only when its
+    ruleset runs, and then only if those tables have rows, or get them from another such rule.
+    """
+
+    def __init__(self, files: Sequence[RuleFile], disabled: frozenset[str]) -> None:
+        self._waiting: defaultdict[str, list[tuple[RuleFile, Form, str]]] = defaultdict(list)
+        super().__init__(files, disabled)
+
+    def declare(self, file: RuleFile, form: Form, label: str) -> None:
+        if form.head in RULE_HEADS:
+            self._waiting[form.ruleset].append((file, form, label))
+        else:
+            super().declare(file, form, label)
+
+    def run(self, ruleset: str, iterations: int) -> Progress:
+        rules = self._waiting[ruleset]
+        empty = {table for table, rows in self.sizes().items() if not rows}
+        tokens = [TOKEN.findall(file.text, form.start, form.end) for file, form, _ in rules]
+        idle = {index: _query(each) for index, each in enumerate(tokens)}
+        while ready := [index for index, query in idle.items() if empty.isdisjoint(query)]:
+            for index in ready:
+                empty.difference_update(tokens[index])
+                del idle[index]
+        for index, rule in enumerate(rules):
+            if index not in idle:
+                super().declare(*rule)
+        self._waiting[ruleset] = [rules[index] for index in idle]
+        return super().run(ruleset, iterations)
+
+
+def _query(tokens: list[str]) -> list[str]:
+    """The tokens of a rule's query, or of a rewrite's left side. A birewrite has two, so none."""
+    depth = 0
+    for index, token in enumerate(tokens if tokens[1] != "birewrite" else ()):
+        depth += (token == "(") - (token == ")")
+        if token == ")" and depth == 1:
+            return tokens[:index]
+    return []
