@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 from eqsat.engine.facts import Facts
@@ -197,10 +198,9 @@ class Snapshot:
         self.tables = egraph.freeze().functions
         self.integer = egraph.value_to_i64
         self._egraph = egraph
-        self._restore = restore
-
-    def string(self, value: bindings.Value) -> str:
-        return self._restore(self._egraph.value_to_string(value))
+        self.string: Callable[[bindings.Value], str] = cache(
+            lambda value: restore(egraph.value_to_string(value))
+        )
 
     def integers(self, vector: bindings.Value) -> list[int]:
         return [self.integer(item) for item in self._egraph.value_to_vec(vector)]
@@ -227,14 +227,14 @@ class Snapshot:
 
 def warm_database(files: Sequence[RuleFile], disabled: frozenset[str]) -> Database:
     """A database for these files. Compiling rules takes longer than running them on most input."""
-    cache: dict[object, Database] = _local.__dict__.setdefault("databases", {})
+    warm: dict[object, Database] = _local.__dict__.setdefault("databases", {})
     key = (tuple([(file.path, file.text, file.is_users) for file in files]), disabled)
-    database = cache.pop(key, None)
+    database = warm.pop(key, None)
     if database is None or database.broken:
         database = Database(files, disabled)
-    cache[key] = database
-    if len(cache) > _WARM_DATABASES:
-        del cache[next(iter(cache))]
+    warm[key] = database
+    if len(warm) > _WARM_DATABASES:
+        del warm[next(iter(warm))]
     return database
 
 

@@ -19,6 +19,7 @@ from eqsat.engine.sites import Sites
 from eqsat.engine.views import SCHEMAS, borrowed, declared, files_in
 from eqsat.ir.core import Module, Operation
 from eqsat.ir.diagnostics import Diagnostic, EqsatError
+from eqsat.ir.memory import collector_paused
 from eqsat.ir.verifier import verify
 from eqsat.tf.ops import BUILT_IN_OPS, MARKER, OpTable, is_marked
 
@@ -123,6 +124,7 @@ class Runner:
             names = load_pass(other).files(module)
             self._files.update(zip(names, built_in_files(names, self.settings.rules), strict=True))
 
+    @collector_paused()
     def run(self, pass_: Pass, module: Module) -> Module:
         if pass_.rewrite_values is not None:
             module = self.rewrite_values(pass_.rewrite_values, module)

@@ -8,12 +8,14 @@ import re
 from eqsat.ir.attributes import STRING
 from eqsat.ir.core import Block, Module, Operation, Region
 from eqsat.ir.diagnostics import Source
+from eqsat.ir.memory import collector_paused
 from eqsat.syntax.formats import check_is_mlir
 from eqsat.syntax.read_forms import FORMS
 from eqsat.syntax.read_hlo import HLO_FORMS
 from eqsat.syntax.reader import OpReader
 
 
+@collector_paused()
 def parse(text: str, name: str = "<string>", first_line: int = 1) -> Module:
     """The module that `text` holds, not yet verified. Raises `EqsatError`.
 

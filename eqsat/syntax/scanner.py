@@ -54,6 +54,9 @@ class Scanner:
             if self.at_end():
                 offset = len(self.text.rstrip())
                 message += ", but the input ends here"
+            elif not " " <= (found := self.text[offset]) <= "~":
+                message += f", but found the character U+{ord(found):04X}"
+                help = help or ("remove the terminal's colour codes" if found == "\x1b" else "")
         return error_at(self.source.locate(offset), message, help)
 
     def at_end(self) -> bool:

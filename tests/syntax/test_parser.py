@@ -202,3 +202,10 @@ def test_the_deepest_input_fits_on_the_stack():
 
 def test_deeper_input_is_refused():
     assert refusal(nested(10_000)).startswith("in.mlir:129:10: error: regions may nest at most 128")
+
+
+@pytest.mark.parametrize(("character", "named"), [("\x1b", "colour codes"), ("\xa0", "U+00A0")])
+def test_an_invisible_character_is_named(character, named):
+    with pytest.raises(EqsatError) as raised:
+        parse(f"module {{\n{character}}}")
+    assert named in str(raised.value)
