@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from eqsat.batch.recipe import Passes, Recipe
 from eqsat.batch.records import RECORDS, Record
 from eqsat.batch.run import Progress, run_recipe
-from eqsat.cli import opt
+from eqsat.cli import numbers, opt
 from eqsat.cli import options as shared
 from eqsat.passes.pipeline import require_readers
 
@@ -38,7 +38,7 @@ def build_parser() -> shared.Parser:
     add("inputs", nargs="+", metavar="INPUT", help="a file, a folder of .mlir files, or a glob")
     add("--out", required=True, metavar="DIR", help="the folder for outputs")
     shared.add_workers(parser, "one for each core")
-    add("--timeout", type=shared.seconds, metavar="SECONDS", help="fail a file that takes longer")
+    add("--timeout", type=numbers.seconds, metavar="SECONDS", help="fail a file that takes longer")
     add("--force", action="store_true", help="also transform the files that are done")
     add("--overwrite-inputs", action="store_true", help="let an output replace its own input")
     return parser

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+from eqsat.cli.numbers import count
 from eqsat.files import read_module
 from eqsat.semantics import Limits, Verdict, check
 from eqsat.tf.declarations import load_ops
@@ -59,11 +60,5 @@ def _parser() -> argparse.ArgumentParser:
     for name, default in Limits()._asdict().items():
         flag = f"--max-{name.replace('_', '-')}"
         help = f"{_LIMITS[name]} (default {default:,})"
-        limits.add_argument(flag, type=_positive, default=default, metavar="N", help=help)
+        limits.add_argument(flag, type=count, default=default, metavar="N", help=help)
     return parser
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not '{text}'")
-    return int(text)

@@ -6,6 +6,7 @@ import argparse
 import json
 import sys
 
+from eqsat.cli import numbers
 from eqsat.cli import options as shared
 from eqsat.files import read_module, write_text
 from eqsat.ir.diagnostics import Location, error_at
@@ -23,12 +24,12 @@ def build_parser() -> shared.Parser:
     parser = shared.Parser("explain", summary, with_passes=True)
     shared.add_input_and_output(parser)
     add = parser.add_argument
-    add("--line", type=shared.count, action="append", default=[], help="ops from this source line")
+    add("--line", type=numbers.count, action="append", default=[], help="ops from this source line")
     add("--op", action="append", default=[], metavar="NAME", help="ops of this name")
     add("--why-not", metavar="RULE", help="find the first condition that matched nothing")
     add("--json", action="store_true", help="write JSON")
     add("--draw", metavar="FILE", help="draw the e-graph around the first op, as .dot or .svg")
-    add("--depth", type=shared.count, default=drawing.DEPTH, help="to draw (default %(default)s)")
+    add("--depth", type=numbers.count, default=drawing.DEPTH, help="to draw (default %(default)s)")
     shared.add_syntax(parser)
     shared.add_rule_options(parser)
     shared.add_statistics(parser)

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from tqdm import tqdm
 
 from eqsat.batch.workers import Workers, open_workers
+from eqsat.cli import numbers
 from eqsat.cli import options as shared
 from eqsat.engine.rulefiles import RuleOptions, all_files
 from eqsat.engine.saturation import Statistics
@@ -38,11 +39,11 @@ def build_parser() -> shared.Parser:
     add("--subject", metavar="COMMAND", help="test this tf-opt-like command instead of eqsat")
     add(
         "--examples",
-        type=shared.count,
+        type=numbers.count,
         metavar="N",
         help=f"programs (default {_DEFAULT_EXAMPLES:,})",
     )
-    add("--time", type=shared.seconds, metavar="SECONDS", help="start no program after this long")
+    add("--time", type=numbers.seconds, metavar="SECONDS", help="start no program after this long")
     add("--seed", type=int, default=0, metavar="N", help="picks the programs (default 0)")
     add("--out", default="fuzz-failures", metavar="DIR", help="for failures (default %(default)s)")
     shared.add_workers(parser, "1")
@@ -84,7 +85,7 @@ def main(arguments: list[str]) -> int:
 
 def _target(parser: shared.Parser, options: argparse.Namespace) -> Target:
     settings = shared.settings_from(parser, options)
-    has_rules = not settings.rules.built_in_only or settings.rules.disabled
+    has_rules = not settings.rules.built_in_only or settings.rules.disabled or settings.host_mesh
     if options.partition and (options.passes or options.subject is not None):
         parser.error("--partition goes with neither passes nor --subject")
     if not options.partition and (options.placement or options.no_algebra):
@@ -103,6 +104,7 @@ def _target(parser: shared.Parser, options: argparse.Namespace) -> Target:
         settings.rules,
         settings.ops,
         settings.limits,
+        settings.host_mesh,
     )
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import math
 import re
 import sys
 from typing import NoReturn
 
+from eqsat.cli.numbers import count, seconds
 from eqsat.engine.database import Database
 from eqsat.engine.rulefiles import RuleOptions, unknown_rules
 from eqsat.engine.saturation import Limits, Statistics
@@ -140,15 +140,3 @@ def add_workers(parser: argparse.ArgumentParser, default: str) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("-j", "--jobs", type=count, metavar="N", help=f"processes (default: {default})")
     add("--scheduler", metavar="ADDRESS", help="use the workers of this Dask scheduler")
-
-
-def count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not '{text}'")
-    return int(text)
-
-
-def seconds(text: str) -> float:
-    if not re.fullmatch(r"\d+\.?\d*|\.\d+", text) or not 0 < float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"expected a number of seconds above 0, not '{text}'")
-    return float(text)

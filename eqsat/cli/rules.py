@@ -9,6 +9,7 @@ import sys
 import textwrap
 from typing import TYPE_CHECKING
 
+from eqsat.cli import numbers
 from eqsat.cli import options as shared
 from eqsat.engine.rulefiles import all_files, user_files
 from eqsat.files import write_text
@@ -90,8 +91,8 @@ def _test(parser: shared.Parser, arguments: list[str]) -> int:
     from eqsat.workbench import testing
 
     add, default = parser.add_argument, "(default %(default)s)"
-    add("--examples", type=shared.count, metavar="N", help=f"programs for each rule {default}")
-    add("--time", type=shared.seconds, metavar="SECONDS", help=f"for all of them {default}")
+    add("--examples", type=numbers.count, metavar="N", help=f"programs for each rule {default}")
+    add("--time", type=numbers.seconds, metavar="SECONDS", help=f"for all of them {default}")
     add("--seed", type=int, default=0, metavar="N", help=f"picks the programs {default}")
     add("--out", metavar="DIR", help="also write each counterexample into this folder")
     shared.add_rule_options(parser, testing.LIMITS)

@@ -20,15 +20,7 @@ from eqsat.fuzz.shards import Shard, Tally, run_shard, shrink_failure
 from eqsat.fuzz.target import Failure, Target
 from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import EqsatError, Location, error_at
-from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import (
-    PASSES,
-    SATURATE,
-    pass_name,
-    require_readers,
-    run_pipeline,
-    unknown_pass_message,
-)
+from eqsat.passes.pipeline import PASSES, SATURATE, pass_names, require_readers, run_pipeline
 
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
@@ -110,13 +102,10 @@ def _checked(target: Target) -> Target:
     here = Location("eqsat fuzz")
     if bool(target.passes) == bool(target.partition):
         raise error_at(here, "a target has either passes or the optimiser")
-    for spelling in target.passes:
-        if pass_name(spelling) is None:
-            raise error_at(here, unknown_pass_message(spelling))
-    target = target._replace(passes=tuple(filter(None, map(pass_name, target.passes))))
+    target = target._replace(passes=pass_names(target.passes, here))
     era = target.syntax or contracts_of(target)[0].eras[0]
     empty = parse("func.func @main() {\n  return\n}").replace(syntax=era)
-    settings = Settings(target.rules, target.ops)
+    settings = target.settings()
     if target.subject is not None:
         _probe(target.subject, target.passes, empty)
     elif target.partition is None:

@@ -154,9 +154,6 @@ class _Trial:
             return Outcome("undecided", gist(reason), found.undecided[0], self.output)
         return Outcome("passed")
 
-    def _settings(self, statistics: Statistics | None = None) -> Settings:
-        return Settings(self.target.rules, self.target.ops, self.target.limits, statistics)
-
     def _judge_reply(self, reply: subject.Reply) -> Outcome:
         if reply.status < 0:
             self._fail("crash", f"the command died of signal {-reply.status}\n{reply.errors}")
@@ -169,7 +166,7 @@ class _Trial:
         return self._compare(result)
 
     def _judge_passes(self) -> Outcome:
-        module, settings = self.program, self._settings(self.statistics)
+        module, settings = self.program, self.target.settings(self.statistics)
         passes = [load_pass(name) for name in self.target.passes]
         runner = Runner(passes, module, settings)
         for each, contract in zip(passes, self.contracts, strict=True):
@@ -191,12 +188,12 @@ class _Trial:
 
     def _repeat(self, result: Module) -> None:
         """Naming a folder of rules, as any rule file does, puts every op in the database."""
-        passes, everything = self.target.passes, self._settings()
+        passes, everything = self.target.passes, self.target.settings()
         everything.rules = everything.rules._replace(directory=rules_directory(everything.rules))
         if self._text(self.program, passes, everything) != self.output:
             self._fail(_UNSTABLE, "a second run, with every op in the database, differs")
         if self.contracts[-1].idempotent:
-            again = self._text(result, passes[-1:], self._settings())
+            again = self._text(result, passes[-1:], self.target.settings())
             if again != print_module(result):
                 self._fail(_NOT_IDEMPOTENT, f"-{passes[-1]} turns its own output into:\n{again}")
 
@@ -208,7 +205,7 @@ class _Trial:
 
     def _judge_partition(self) -> Outcome:
         try:
-            found = self._partition(self._settings(self.statistics))
+            found = self._partition(self.target.settings(self.statistics))
         except EqsatError as error:
             self._blame(error, self._plain_pipeline_refuses())
         self._hold(PARTITION.illegal, self.program, found.module)
@@ -216,7 +213,10 @@ class _Trial:
         ours, plain = found.traffic.cost, found.baseline.cost
         if ours > plain:
             self._fail("cost", f"the plan costs {ours}, and the plain pipeline's {plain}")
-        if self.repeats and print_module(self._partition(self._settings()).module) != self.output:
+        if (
+            self.repeats
+            and print_module(self._partition(self.target.settings()).module) != self.output
+        ):
             self._fail(_UNSTABLE, "a second run gives another plan")
         return outcome
 

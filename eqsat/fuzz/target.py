@@ -6,8 +6,10 @@ import shlex
 from typing import Literal, NamedTuple
 
 from eqsat.engine.rulefiles import RuleOptions
-from eqsat.engine.saturation import Limits
+from eqsat.engine.saturation import Limits, Statistics
 from eqsat.ir.core import Syntax
+from eqsat.passes.job import Settings
+from eqsat.tf.meshes import Mesh
 from eqsat.tf.ops import BUILT_IN_OPS, OpTable
 
 LIMITS = Limits(nodes=20_000)
@@ -31,9 +33,13 @@ class Target(NamedTuple):
     rules: RuleOptions = RuleOptions()
     ops: OpTable = BUILT_IN_OPS
     limits: Limits = LIMITS
+    host_mesh: Mesh | None = None
 
     def __str__(self) -> str:
         return "--partition" if self.partition else " ".join(f"-{name}" for name in self.passes)
+
+    def settings(self, statistics: Statistics | None = None) -> Settings:
+        return Settings(self.rules, self.ops, self.limits, statistics, self.host_mesh)
 
     def flags(self) -> str:
         """The arguments of `eqsat fuzz` that choose this target, but for `--ops`."""
@@ -45,6 +51,7 @@ class Target(NamedTuple):
         valued = [
             ("subject", self.subject),
             ("syntax", self.syntax),
+            ("host-mesh", self.host_mesh),
             ("rules-dir", self.rules.directory),
             *(("rules", path) for path in self.rules.files),
             *(("disable-rule", name) for name in sorted(self.rules.disabled)),

@@ -10,6 +10,7 @@ import pytest
 import eqsat
 from eqsat.cli import main
 from eqsat.fuzz import subject
+from eqsat.tf.meshes import parse_mesh
 
 WRAP = "-tf-outside-compiled-to-host-launch"
 EQSAT = shlex.join([sys.executable, "-m", "eqsat"])
@@ -38,6 +39,15 @@ def test_a_clean_campaign_counts_firings_and_leaves_no_files(tmp_path, capsys):
     assert " 0  reach.egg: shared-function\n" in printed
     assert printed.endswith("8 programs from seed 0: 8 passed, 0 refused, 0 undecided, 0 failed\n")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_host_mesh_reaches_the_passes_and_the_replay_command(monkeypatch):
+    targets = []
+    monkeypatch.setattr("eqsat.cli.fuzz._replay", lambda target, _: targets.append(target))
+    replay = ["fuzz", "--replay", "program.mlir"]
+    main([*replay, "-dtensor-spmd-expansion", "--host-mesh", "h|x=2|*CPU"])
+    main([*replay, *shlex.split(targets[0].flags())])
+    assert [each.settings().host_mesh for each in targets] == [parse_mesh("h|x=2|*CPU")] * 2
 
 
 def test_processes_change_nothing(tmp_path, capsys):
