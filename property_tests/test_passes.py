@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 import eqsat
 from eqsat.fuzz import strategies
 from eqsat.fuzz.campaign import every_target, run_campaign
-from eqsat.fuzz.contracts import CONTRACTS, TOKENS
+from eqsat.fuzz.contracts import CONTRACTS
 from eqsat.fuzz.judge import judge
 from eqsat.fuzz.shards import programs_for
 from eqsat.fuzz.target import Partition, Target
-from eqsat.passes.pipeline import PASSES
+from eqsat.passes.pipeline import PASSES, TOKENS
 from property_tests.profile import SEED, examples, scaled
 
 OPTIMISERS = [

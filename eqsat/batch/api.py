@@ -6,18 +6,18 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from eqsat.api import Path, rule_options
+from eqsat.api import Path, checked_host_mesh, rule_options
 from eqsat.batch.optimiser import Optimiser
 from eqsat.batch.recipe import Passes, Recipe
 from eqsat.batch.run import Progress, Summary, run_recipe
 from eqsat.engine.saturation import Limits
 from eqsat.ir.core import Syntax
-from eqsat.ir.diagnostics import Location, error_at
+from eqsat.ir.diagnostics import Location
 from eqsat.partition.cost import CostModel
 from eqsat.partition.result import Options
 from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import pass_name, require_readers, unknown_pass_message
-from eqsat.tf.meshes import Mesh, parse_host_mesh
+from eqsat.passes.pipeline import pass_names, require_readers
+from eqsat.tf.meshes import Mesh
 from eqsat.tf.ops import BUILT_IN_OPS, OpTable
 
 
@@ -56,15 +56,12 @@ def run_batch(
     not run. `progress` is called with each record and the number of files.
     """
     settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits)
-    if host_mesh is not None:
-        settings.host_mesh = parse_host_mesh(str(host_mesh))
-    names = tuple(map(_checked, [passes] if isinstance(passes, str) else passes))
+    settings.host_mesh = checked_host_mesh(host_mesh)
+    names = pass_names(passes, Location("eqsat batch"))
     options = Options(placement, algebra, strict_order, move_floats, cost_model or CostModel())
     if names if partition else check or options != Options():
         raise ValueError("give either passes, or partition=True and the optimiser's options")
-    if placement not in ("keep", "free"):
-        raise ValueError(f"placement must be 'keep' or 'free', not {placement!r}")
-    options.model.validate()
+    options.validate()
     if not partition:
         require_readers(names, settings.rules)
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
@@ -79,9 +76,3 @@ def run_batch(
         overwrite_inputs=overwrite_inputs,
         progress=progress,
     )
-
-
-def _checked(spelling: str) -> str:
-    if (name := pass_name(spelling)) is None:
-        raise error_at(Location("eqsat batch"), unknown_pass_message(spelling))
-    return name

@@ -18,7 +18,7 @@ from eqsat.batch.records import Cause, Journal, Record, open_journal
 from eqsat.batch.tree import Item, mirror
 from eqsat.batch.version import version
 from eqsat.batch.workers import Workers, open_workers
-from eqsat.files import write_text
+from eqsat.files import DRAFTS, write_text
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location
 from eqsat.syntax import MAX_INPUT_BYTES
 
@@ -98,7 +98,7 @@ class _Batch:
         """A batch that was killed in the middle of a write has left one."""
         for folder in {"", *[os.path.dirname(item.output) for item in self.items]}:
             folder = os.path.join(self.out, folder)
-            for name in glob(f".eqsat-{'[0-9a-f]' * 12}.tmp", root_dir=folder):
+            for name in glob(DRAFTS, root_dir=folder):
                 with suppress(OSError):
                     os.unlink(os.path.join(folder, name))
 

@@ -9,24 +9,29 @@ from typing import NamedTuple
 from hypothesis import strategies as st
 
 from eqsat.fuzz import duties, strategies
-from eqsat.fuzz.survey import Survey, is_marked
+from eqsat.fuzz.survey import Survey
 from eqsat.ir import types
 from eqsat.ir.core import Module, Operation, Syntax
 from eqsat.ir.diagnostics import EqsatError
 from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import HOIST, SATURATE, WRAP, run_pipeline
+from eqsat.passes.pipeline import (
+    CLUSTER,
+    EXPANSION,
+    EXTRACT,
+    HEAD_TAIL,
+    HOIST,
+    LOWER,
+    MARK,
+    OUTLINE,
+    SATURATE,
+    SIMPLIFY,
+    SPMD,
+    TOKENS,
+    WRAP,
+    run_pipeline,
+)
 from eqsat.tf.calls import callees
-
-CLUSTER = "tf-tpu-outside-compilation-cluster"
-MARK = "tf-mark-ops-for-outside-compilation"
-EXPANSION = "tf-tpu-host-computation-expansion"
-HEAD_TAIL = "tf-extract-head-tail-outside-compilation"
-EXTRACT = "tf-extract-outside-compilation"
-OUTLINE = "eqsat-outline-device"
-TOKENS = "xla-legalize-tf-communication"
-SIMPLIFY = "eqsat-simplify-tokens"
-SPMD = "dtensor-spmd-expansion"
-LOWER = "dtensor-lower-send-recv"
+from eqsat.tf.ops import is_marked
 
 Programs = st.SearchStrategy[Module]
 Duty = Callable[[Survey, Survey], duties.Faults]

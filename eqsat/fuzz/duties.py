@@ -10,12 +10,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
-from eqsat.fuzz.survey import LAUNCH, Survey, is_marked
+from eqsat.fuzz.survey import LAUNCH, Survey
 from eqsat.ir import types
 from eqsat.ir.attributes import as_string
 from eqsat.ir.core import Operation
 from eqsat.tf.effects import Effects
-from eqsat.tf.ops import MAP_MARKER, MARKER
+from eqsat.tf.ops import MAP_MARKER, MARKER, is_marked
 
 Faults = Iterator[tuple[Operation, str]]
 

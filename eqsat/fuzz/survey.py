@@ -6,18 +6,13 @@ from functools import cached_property
 
 from eqsat.engine.sites import Sites
 from eqsat.ir import types
-from eqsat.ir.attributes import is_string
 from eqsat.ir.core import Module, Operation
 from eqsat.tf import calls
 from eqsat.tf.devices import Devices
-from eqsat.tf.ops import MARKER, OpTable
+from eqsat.tf.ops import OpTable, is_marked
 
 CLUSTER = "tf_device.cluster"
 LAUNCH = "tf_device.launch"
-
-
-def is_marked(op: Operation) -> bool:
-    return is_string(op.attributes.get(MARKER))
 
 
 class Survey(Sites):

@@ -38,12 +38,9 @@ def partition_module(
     The result holds the new module, its traffic, and the same for the TensorFlow-compatible
     pipeline. The arguments from `rules` on are those of `run_passes`.
     """
-    if placement not in ("keep", "free"):
-        raise ValueError(f"placement must be 'keep' or 'free', not {placement!r}")
-    model = cost_model or CostModel()
-    model.validate()
+    options = Options(placement, algebra, strict_order, move_floats, cost_model or CostModel())
+    options.validate()
     settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits, statistics)
-    options = Options(placement, algebra, strict_order, move_floats, model)
     result = optimise(module, options, settings, syntax)
     deliver(settings.diagnostics, diagnostics)
     return result

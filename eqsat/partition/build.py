@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from eqsat.engine.encode import is_dynamic
+from eqsat.engine.sites import captured
 from eqsat.engine.value_graph import Node
 from eqsat.ir.core import Block, Module, Operation, Region, Value
 from eqsat.ir.types import STRING
 from eqsat.partition.choices import CONSTANT, TAKE, Choices
 from eqsat.partition.levels import Levelled
 from eqsat.partition.schedule import Exchange, Schedule
-from eqsat.partition.skeleton import BOTH, DEVICE, CannotOptimise, captured
+from eqsat.partition.skeleton import BOTH, DEVICE, CannotOptimise
 from eqsat.passes.grouping import is_transferable
 from eqsat.passes.plan import Group
 from eqsat.tf.ops import MARKER

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from eqsat.engine.sites import captured
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.types import RESOURCE
 from eqsat.partition.mobility import CHEAP
-from eqsat.partition.skeleton import captured, is_marked
 from eqsat.passes.job import Job, Pass, Runner, Settings
 from eqsat.tf.calls import callees
+from eqsat.tf.ops import is_marked
 
 CHECK = "tf.CheckNumerics"
 _RULES = ("read-past-check", "collect-check", "acknowledge-checks")

@@ -8,7 +8,6 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from eqsat.engine.value_graph import Node
-from eqsat.ir import types
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.partition.cost import is_data
 from eqsat.partition.loops import WHILE
@@ -16,6 +15,7 @@ from eqsat.partition.ordering import Ordering
 from eqsat.partition.placement import Placement
 from eqsat.partition.skeleton import AFTER, BOTH, DEVICE, HOST, Side, Skeleton
 from eqsat.partition.traffic import host_work
+from eqsat.passes.grouping import is_transferable
 
 
 class Kind(Enum):
@@ -243,8 +243,7 @@ class Choices:
 
     def _can_cross(self, number: int) -> bool:
         is_everywhere = number in self._outer or number in self.placement.constants
-        kind = types.element_kind(self._graph.types[number])
-        return is_everywhere or kind not in (types.STRING, types.RESOURCE)
+        return is_everywhere or is_transferable(self._graph.types[number])
 
     def _crossing(self, number: int) -> float:
         return self.model.crossing(self._graph.types[number])

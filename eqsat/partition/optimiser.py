@@ -17,10 +17,7 @@ from eqsat.partition.traffic import Traffic, count_traffic
 from eqsat.passes.grouping import plain_plan
 from eqsat.passes.job import Settings
 from eqsat.passes.lowering import lower
-from eqsat.passes.pipeline import deep_recursion, run_pipeline
-
-_MARK = "tf-mark-ops-for-outside-compilation"
-_HEAD_TAIL = "tf-extract-head-tail-outside-compilation"
+from eqsat.passes.pipeline import HEAD_TAIL, MARK, deep_recursion, run_pipeline
 
 
 class _Candidate(NamedTuple):
@@ -44,8 +41,8 @@ class _Optimiser:
         self._options = options
         self._settings = settings
         self._statements = _statement_settings(settings)
-        self._marked = run_pipeline(module, [_MARK], self._statements, syntax)
-        trimmed = run_pipeline(self._marked, [_HEAD_TAIL], self._statements, self._marked.syntax)
+        self._marked = run_pipeline(module, [MARK], self._statements, syntax)
+        trimmed = run_pipeline(self._marked, [HEAD_TAIL], self._statements, self._marked.syntax)
         plan = plain_plan(trimmed, self._statements, options.strict_order)
         plain = lower(trimmed, plan, self._statements)
         self._plain = _Candidate(plain, count_traffic(plain, options.model))

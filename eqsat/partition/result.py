@@ -20,6 +20,12 @@ class Options(NamedTuple):
     move_floats: bool = True
     model: CostModel = CostModel()
 
+    def validate(self) -> None:
+        """Raise `ValueError` if a field is out of range."""
+        if self.placement not in ("keep", "free"):
+            raise ValueError(f"placement must be 'keep' or 'free', not {self.placement!r}")
+        self.model.validate()
+
 
 class Link(NamedTuple):
     """One op in a chain of dependences."""

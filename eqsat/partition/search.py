@@ -19,14 +19,14 @@ from eqsat.partition.ordering import Ordering
 from eqsat.partition.placement import Placement
 from eqsat.partition.result import Options, RoundTrip
 from eqsat.partition.schedule import schedule
-from eqsat.partition.skeleton import DEVICE, HOST, CannotOptimise, Side, Skeleton, is_marked
+from eqsat.partition.skeleton import DEVICE, HOST, CannotOptimise, Side, Skeleton
 from eqsat.partition.solver import solve
 from eqsat.partition.traffic import CLUSTER, Survey
 from eqsat.passes.grouping import plain_plan
 from eqsat.passes.job import Job, Settings
 from eqsat.passes.lowering import lower
 from eqsat.passes.plan import Plan
-from eqsat.tf.ops import MARKER
+from eqsat.tf.ops import MARKER, is_marked
 
 
 def fallback_note(module: Module, op: Operation, reason: str) -> Diagnostic:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from enum import IntEnum
 
+from eqsat.engine.sites import captured
 from eqsat.ir import types
-from eqsat.ir.attributes import is_string
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.ir.structure import TERMINATORS
 from eqsat.partition.loops import CASE, IF, WHILE
 from eqsat.partition.traffic import CLUSTER, Survey
-from eqsat.tf.ops import MAP_MARKER, MARKER
+from eqsat.tf.ops import MAP_MARKER, MARKER, is_marked
 
 
 class Side(IntEnum):
@@ -34,23 +34,9 @@ class CannotOptimise(Exception):
         self.op = op
 
 
-def is_marked(op: Operation) -> bool:
-    return MARKER in op.attributes and is_string(op.attributes[MARKER])
-
-
 def is_acknowledgement(op: Operation) -> bool:
     """What rules/checks.egg makes. The device must receive it, so it cannot be in the head."""
     return op.name == "tf.IdentityN" and op.attributes.get(MARKER) == '"acknowledgement"'
-
-
-def captured(op: Operation) -> Iterable[Value]:
-    """The operands of `op`, and the outer values that its regions use."""
-    if not op.regions:
-        return op.operands
-    nested = list(op.walk())
-    inner = {value for each in nested for value in each.results}
-    inner.update([value for each in nested for block in each.blocks for value in block.arguments])
-    return dict.fromkeys([v for each in nested for v in each.operands if v not in inner])
 
 
 class Skeleton:

@@ -12,12 +12,12 @@ from benchmarks import mutate_rules
 from eqsat.engine.rulefiles import RuleOptions, all_files, rules_directory
 from eqsat.fuzz import strategies
 from eqsat.fuzz.campaign import plan, run_campaign
-from eqsat.fuzz.contracts import CONTRACTS, EXPANSION, HEAD_TAIL
+from eqsat.fuzz.contracts import CONTRACTS
 from eqsat.fuzz.shards import draw, programs_for, run_shard
 from eqsat.fuzz.shrink import shrink
 from eqsat.fuzz.survey import Survey
 from eqsat.fuzz.target import Target
-from eqsat.passes.pipeline import HOIST, SATURATE, WRAP
+from eqsat.passes.pipeline import EXPANSION, HEAD_TAIL, HOIST, SATURATE, WRAP
 from eqsat.tf.ops import BUILT_IN_OPS, MARKER
 
 MUTANTS = {mutant.name: mutant for mutant in mutate_rules.load_mutants()}
