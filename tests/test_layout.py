@@ -73,6 +73,11 @@ def test_every_rule_states_its_law():
     assert lawless == []
 
 
+def test_rule_files_keep_to_100_columns():
+    lines = [line for file in all_files(RuleOptions()) for line in file.text.splitlines()]
+    assert [line for line in lines if len(line) > 100] == []
+
+
 @pytest.mark.parametrize("syntax", [2020, 2024])
 @pytest.mark.parametrize("order", [list, reversed])
 def test_any_passes_can_share_a_database(syntax, order):
