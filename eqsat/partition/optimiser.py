@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from copy import copy
 from typing import NamedTuple
 
+from eqsat.engine.views import views_of
 from eqsat.ir.core import Module, Syntax
-from eqsat.ir.diagnostics import Diagnostic
+from eqsat.ir.diagnostics import Diagnostic, error_at
 from eqsat.partition.checks import read_past_checks
 from eqsat.partition.packing import pack_scalars
 from eqsat.partition.result import Options, Partitioned
@@ -30,6 +31,13 @@ def optimise(
     module: Module, options: Options, settings: Settings, syntax: Syntax | None = None
 ) -> Partitioned:
     """Refuses just what the plain pipeline refuses, and never does worse than it."""
+    for file, views in views_of(settings.rules):
+        if file.forms and "value" not in views:
+            raise error_at(
+                file.locate([*file.rules, *file.forms][0].start),
+                "the optimiser runs rules in the value view, and this file is in the statement view",
+                help="run it first, with `eqsat opt -eqsat-saturate --rules`",
+            )
     with deep_recursion():
         return _Optimiser(module, options, settings, syntax).run()
 

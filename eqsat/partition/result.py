@@ -67,6 +67,8 @@ class Partitioned(NamedTuple):
         for table in ("trips", "odds"):
             model[table] = {str(line): number for line, number in model[table].items()}
         return {
+            "format": "eqsat-partition-report",
+            "version": 1,
             "file": self.module.source.name,
             "options": options,
             "cost_model": model,
