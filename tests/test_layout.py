@@ -10,8 +10,8 @@ import eqsat
 from eqsat.engine.database import Database
 from eqsat.engine.rulefiles import RuleOptions, all_files, built_in_files
 from eqsat.ir.core import Module, Operation
-from eqsat.passes.job import PRELUDE
 from eqsat.passes.pipeline import PASSES, load_pass
+from eqsat.passes.runner import PRELUDE
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [

@@ -18,8 +18,9 @@ from eqsat.fuzz.target import Outcome, Partition, Target
 from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import EqsatError
 from eqsat.partition.result import Options, Partitioned
-from eqsat.passes.job import Runner, Settings
+from eqsat.passes.job import Settings
 from eqsat.passes.pipeline import deep_recursion, default_syntax, load_pass, run_pipeline
+from eqsat.passes.runner import Runner
 from eqsat.semantics import check
 from eqsat.syntax import print_module
 

@@ -8,7 +8,8 @@ from eqsat.engine.sites import captured
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.types import RESOURCE
 from eqsat.partition.mobility import CHEAP
-from eqsat.passes.job import Job, Pass, Runner, Settings
+from eqsat.passes.job import Job, Pass, Settings
+from eqsat.passes.runner import Runner
 from eqsat.tf.calls import callees
 from eqsat.tf.ops import is_marked
 

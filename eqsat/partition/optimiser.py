@@ -35,7 +35,7 @@ def optimise(
         if file.forms and "value" not in views:
             raise error_at(
                 file.locate([*file.rules, *file.forms][0].start),
-                "the optimiser runs rules in the value view, and this file is in the statement view",
+                "the optimiser runs only value rules, and this file is in the statement view",
                 help="run it first, with `eqsat opt -eqsat-saturate --rules`",
             )
     with deep_recursion():

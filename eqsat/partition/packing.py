@@ -10,7 +10,8 @@ from eqsat.ir import types
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.partition.mobility import is_plain
 from eqsat.partition.traffic import HOST_COMPUTE, RECEIVES_AT_HOST, SENDS_FROM_HOST
-from eqsat.passes.job import Job, Pass, Runner, Settings
+from eqsat.passes.job import Job, Pass, Settings
+from eqsat.passes.runner import Runner
 
 _PARALLEL = "tf_device.parallel_execute"
 _RULES = ("pack-scalars", "unpack-scalars")

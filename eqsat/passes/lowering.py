@@ -7,9 +7,10 @@ from itertools import pairwise
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.passes.extract import extracting
 from eqsat.passes.head_tail import moving
-from eqsat.passes.job import Runner, Settings
+from eqsat.passes.job import Settings
 from eqsat.passes.pipeline import deep_recursion
 from eqsat.passes.plan import Plan
+from eqsat.passes.runner import Runner
 
 
 def lower(module: Module, plan: Plan, settings: Settings) -> Module:

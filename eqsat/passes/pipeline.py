@@ -12,7 +12,8 @@ from eqsat.engine.rulefiles import RuleOptions, all_files, built_in_files
 from eqsat.engine.views import declared, views_of
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Location, error_at
-from eqsat.passes.job import Pass, Runner, Settings
+from eqsat.passes.job import Pass, Settings
+from eqsat.passes.runner import Runner
 
 _RECURSION_LIMIT = 10_000
 """Enough for the deepest nesting that the parser accepts, with a launch round every level."""

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from eqsat.engine.database import Snapshot
 from eqsat.ir.core import Module, Operation, Syntax
 from eqsat.ir.diagnostics import Location, error_at
-from eqsat.passes.job import Job, Runner, Settings
+from eqsat.passes.job import Job, Settings
 from eqsat.passes.pipeline import deep_recursion, load_pass, pass_names, run_pipeline
+from eqsat.passes.runner import Runner
 from eqsat.workbench.decisions import Alternative, Decision, Traced
 from eqsat.workbench.drawing import DEPTH, as_dot
 from eqsat.workbench.trace import Tracer

@@ -6,8 +6,9 @@ from eqsat.engine.database import warm_database
 from eqsat.engine.rulefiles import RuleFile, RuleOptions, built_in_files
 from eqsat.engine.views import SCHEMAS, View, borrowed, declared, files_in
 from eqsat.ir.core import Module, Operation
-from eqsat.passes.job import Runner, Settings
+from eqsat.passes.job import Settings
 from eqsat.passes.pipeline import SATURATE, load_pass, passes_declaring
+from eqsat.passes.runner import Runner
 from eqsat.passes.saturate import value_files
 
 _EMPTY = Module(Operation("builtin.module"))

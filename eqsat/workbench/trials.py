@@ -16,8 +16,9 @@ from eqsat.engine.settle import SettledExtraction
 from eqsat.engine.value_graph import Node, ValueGraph
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.diagnostics import EqsatError
-from eqsat.passes.job import Job, Runner, Settings
+from eqsat.passes.job import Job, Settings
 from eqsat.passes.pipeline import deep_recursion, load_pass
+from eqsat.passes.runner import Runner
 from eqsat.passes.saturate import saturated
 from eqsat.semantics import Verdict, check
 from eqsat.syntax import parse, print_module

@@ -16,8 +16,9 @@ from eqsat.engine.saturation import Statistics
 from eqsat.engine.views import declared
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Location, error_at
-from eqsat.passes.job import Runner, Settings
+from eqsat.passes.job import Settings
 from eqsat.passes.pipeline import SATURATE, load_pass, pass_names, run_pipeline
+from eqsat.passes.runner import Runner
 from eqsat.passes.saturate import value_files
 from eqsat.workbench.forms import (
     Rule,

@@ -12,7 +12,7 @@ from eqsat.engine.encode import encode as encode_facts
 from eqsat.engine.facts import Facts
 from eqsat.engine.rulefiles import RuleOptions, built_in_files, read_rule_file
 from eqsat.engine.sites import Sites
-from eqsat.passes.job import PRELUDE
+from eqsat.passes.runner import PRELUDE
 
 STORED = Path(__file__).with_name("stored")
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 from eqsat.engine.database import Snapshot
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.passes.dtensor.facts import MeshFacts
-from eqsat.passes.job import Job, Pass, Runner, Settings
+from eqsat.passes.job import Job, Pass, Settings
 from eqsat.passes.pipeline import deep_recursion
+from eqsat.passes.runner import Runner
 from eqsat.tf.meshes import Mesh
 
 _FILES = ("dtensor", "dtensor-functions", "dtensor-lowering")

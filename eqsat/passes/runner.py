@@ -1,0 +1,150 @@
+"""Running one pass: encode, saturate, extract, decode, verify."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from eqsat.engine.database import Database, Snapshot, warm_database
+from eqsat.engine.decode import decode
+from eqsat.engine.encode import EVERYTHING, encode
+from eqsat.engine.extract import Extraction
+from eqsat.engine.rulefiles import RuleFile, built_in_files
+from eqsat.engine.saturation import Limits, saturate, saturate_within
+from eqsat.engine.single_use import SingleUseDatabase
+from eqsat.engine.views import SCHEMAS, borrowed, declared, files_in
+from eqsat.ir.core import Module
+from eqsat.ir.diagnostics import Diagnostic, EqsatError
+from eqsat.ir.memory import collector_paused
+from eqsat.ir.verifier import verify
+from eqsat.passes.job import Job, Pass, Settings
+
+PRELUDE = SCHEMAS["statement"]
+_LAST_RULESET = "expand"
+_DEFAULT_RULESET = ""
+
+
+class Runner:
+    """Runs the passes of a pipeline. A user's rules share one database with all of them.
+
+    A subclass can watch or change the stages `rewrite_values`, `extract` and `decode`.
+    """
+
+    def __init__(self, passes: Sequence[Pass], module: Module, settings: Settings) -> None:
+        names = dict.fromkeys([*PRELUDE, *(name for each in passes for name in each.files(module))])
+        self.settings = settings
+        self._files = dict(zip(names, built_in_files(names, settings.rules), strict=True))
+        self._user_files = files_in("statement", settings.rules)
+        if self._user_files:
+            self._declare_tables_of_other_passes(module)
+
+    def _declare_tables_of_other_passes(self, module: Module) -> None:
+        """A user's rules may name the tables of a pass that does not run. Those stay empty."""
+        from eqsat.passes.pipeline import load_pass, passes_declaring
+
+        missing = borrowed(self._user_files) - declared(self._files.values())
+        for other in passes_declaring(missing, module, self.settings.rules):
+            names = load_pass(other).files(module)
+            self._files.update(zip(names, built_in_files(names, self.settings.rules), strict=True))
+
+    @collector_paused()
+    def run(self, pass_: Pass, module: Module) -> Module:
+        if pass_.rewrite_values is not None:
+            module = self.rewrite_values(pass_.rewrite_values, module)
+            if not self._user_files and not pass_.rules:
+                return module
+        files = [self._files[name] for name in (*PRELUDE, *pass_.files(module))]
+        job = Job(module, self.settings)
+        focus = pass_.prepare(job)
+        if self._is_built_in:
+            encode(job.sites, job.facts, focus, frozenset().union(*[f.words for f in files]))
+        else:
+            encode(job.sites, job.facts, None, EVERYTHING)
+        with self._database(files) as database:
+            database.load(job.facts)
+            self._saturate(database, files, job)
+            snapshot = database.snapshot()
+            self._raise_refusals(snapshot, job)
+            result = self.decode(job, snapshot)
+        if result is not module:
+            verify(result)
+        return result
+
+    @contextmanager
+    def _database(self, own_files: list[RuleFile]) -> Iterator[Database]:
+        disabled = self.settings.rules.disabled
+        if self._is_built_in and self.settings.single_use:
+            yield SingleUseDatabase(own_files, disabled)
+            return
+        database = warm_database(own_files if self._is_built_in else self.files, disabled)
+        with database.scope():
+            yield database
+
+    @property
+    def files(self) -> list[RuleFile]:
+        """What the database of the statement view holds."""
+        return [*self._files.values(), *self._user_files]
+
+    @property
+    def _is_built_in(self) -> bool:
+        return not self._user_files and self.settings.rules._replace(files=()).built_in_only
+
+    def rewrite_values(
+        self, rewrite: Callable[[Module, Settings], Module], module: Module
+    ) -> Module:
+        return rewrite(module, self.settings)
+
+    def decode(self, job: Job, snapshot: Snapshot) -> Module:
+        return decode(job.module, job.sites, self.extract(job, snapshot))
+
+    def extract(self, job: Job, snapshot: Snapshot) -> Extraction:
+        if any(file.rules for file in self._user_files):
+            from eqsat.engine.settle import SettledExtraction
+
+            return SettledExtraction(snapshot, job.sites)
+        return Extraction(snapshot, job.sites)
+
+    def _saturate(self, database: Database, files: list[RuleFile], job: Job) -> None:
+        """The pass's rulesets in turn. A user's rules run before, between and after them."""
+        phases = [name for file in files for name in file.rulesets if name != _LAST_RULESET]
+        own = [_DEFAULT_RULESET, *(name for file in self._user_files for name in file.rulesets)]
+        running = bool(self._user_files)
+        for phase in (*phases, _LAST_RULESET):
+            running = running and self._run_user_rules(database, own, job)
+            self._run_phase(database, phase, job)
+        if running and self._run_user_rules(database, own, job):
+            self._run_phase(database, _LAST_RULESET, job)
+
+    def _run_user_rules(self, database: Database, rulesets: list[str], job: Job) -> bool:
+        """False at a limit. What the rules found until then holds, so it is only a warning."""
+        stop = saturate_within(database, rulesets, self.settings.limits, self.settings.statistics)
+        if stop is not None:
+            self.settings.diagnostics.append(stop.warning(job.module.locate(job.module.op)))
+        return stop is None
+
+    def _run_phase(self, database: Database, ruleset: str, job: Job) -> None:
+        settings = self.settings
+        if self._is_built_in:
+            saturate(database, ruleset, settings.statistics)
+            return
+        # An analysis takes iterations and rows in proportion to the program, and half of one
+        # would give a wrong result.
+        size = len(job.sites.ops) + len(job.sites.values)
+        nodes, iterations, seconds, megabytes = map(max, settings.limits, Limits())
+        nodes = 10 * int(nodes) + 50 * size
+        limits = Limits(nodes, int(iterations) + 4 * size, seconds + size / 1000, int(megabytes))
+        if stop := saturate_within(database, [ruleset], limits, settings.statistics):
+            raise job.module.error(job.module.op, f"in the ruleset '{ruleset}', {stop}")
+
+    def _raise_refusals(self, snapshot: Snapshot, job: Job) -> None:
+        def at(site: int, message: str, help: str = "") -> Diagnostic:
+            op = job.sites.ops[site] if 0 <= site < len(job.sites.ops) else job.module.op
+            return job.module.diagnose(op, message, help)
+
+        def rows(table: str) -> list[Diagnostic]:
+            return [at(*row) for row in sorted([row[:-1] for row in snapshot.rows(table)])]
+
+        self.settings.diagnostics += rows("report")
+        self.settings.diagnostics += [each._replace(severity="warning") for each in rows("warn")]
+        if refusals := rows("refuse"):
+            raise EqsatError(refusals)
