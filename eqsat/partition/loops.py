@@ -32,10 +32,11 @@ def trip_count(loop: Operation, producer: Mapping[Value, Operation]) -> int | No
     if add.operands[0] is not body.arguments[index] or len(found) < len(bounds):
         return None
     start, stop, step = (int(match[1]) for match in found)
-    if step <= 0 or stop + step > 2 ** (int(found[0][2]) - 1):
+    if step <= 0:
         return None
     trips = max(0, -((start - stop) // step))
-    return trips if trips <= _MOST_TRIPS else None
+    wraps = start + trips * step >= 2 ** (int(found[0][2]) - 1)
+    return None if wraps or trips > _MOST_TRIPS else trips
 
 
 def region_runs(op: Operation, trips: int | None, module: Module, model: CostModel) -> list[float]:

@@ -10,6 +10,8 @@ from eqsat.engine.views import views_of
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Diagnostic, error_at
 from eqsat.partition.checks import read_past_checks
+from eqsat.partition.cost import CostModel
+from eqsat.partition.loops import IF, WHILE
 from eqsat.partition.packing import pack_scalars
 from eqsat.partition.result import Options, Partitioned
 from eqsat.partition.search import Search, fallback_note
@@ -19,6 +21,11 @@ from eqsat.passes.grouping import plain_plan
 from eqsat.passes.job import Settings
 from eqsat.passes.lowering import lower
 from eqsat.passes.pipeline import HEAD_TAIL, MARK, deep_recursion, run_pipeline
+
+_FEW_BYTES = 8192
+"""So many bytes may cross in any plan, however few the plain pipeline sends."""
+_SURCHARGES = (1 / 32, 1 / 4, 2)
+"""For a plan that sends too much: what its extra bytes are made to cost, as shares of its gain."""
 
 
 class _Candidate(NamedTuple):
@@ -58,17 +65,19 @@ class _Optimiser:
 
     def run(self) -> Partitioned:
         options = self._options
-        found = list(self._searches(options))
+        found = self._search_within_bytes(options)
         is_settled = any(self._is_acceptable(each) and _is_proven(each) for each in found)
         if options.placement == "free" and not is_settled:
-            found += self._searches(options._replace(placement="keep"))
+            found += self._search_within_bytes(options._replace(placement="keep"))
         allowed = [each for each in found if self._is_acceptable(each)]
         best = min([*allowed, self._plain], key=self._rank)
+        bargains = [each for each in found if self._is_no_worse(each) and _is_bargain(each, best)]
+        best = min([best, *bargains], key=self._rank)
         searches = [each.search for each in found if each.search]
         bounds = [search.lower_bound for search in searches if search.lower_bound is not None]
         stop = next((stop for search in searches for stop in search.stops), None)
         ran_rules = any(search.ran_rules for search in searches)
-        solver = self._solver_status(best, searches)
+        solver = self._solver_status(best, found)
         return Partitioned(
             best.module,
             best.traffic,
@@ -82,6 +91,23 @@ class _Optimiser:
             tuple(best.search.round_trips if best.search else ()),
             tuple(self._notes(best)),
         )
+
+    def _search_within_bytes(self, options: Options) -> list[_Candidate]:
+        """If the cheapest plan sends too much, searches again with ever dearer bytes."""
+        found = list(self._searches(options))
+        plain = self._plain.traffic
+        best = min([*found, self._plain], key=self._rank)
+        if not self._sends_too_much(best) or best.traffic.cost >= plain.cost:
+            return found
+        gain_per_byte = (plain.cost - best.traffic.cost) / (best.traffic.bytes - plain.bytes)
+        for share in _SURCHARGES:
+            price = options.model.link_byte + share * gain_per_byte
+            dearer = options._replace(model=options.model._replace(link_byte=price))
+            retried = list(self._searches(dearer))
+            found += retried
+            if any(map(self._is_acceptable, retried)):
+                break
+        return found
 
     def _searches(self, options: Options) -> Iterator[_Candidate]:
         modules = [self._marked]
@@ -97,33 +123,43 @@ class _Optimiser:
                 self._obstacles.append(fallback_note(module, obstacle.op, str(obstacle)))
                 continue
             self._obstacles += search.notes
-            traffic = count_traffic(search.module, options.model)
+            traffic = count_traffic(search.module, self._options.model)
             yield _Candidate(search.module, traffic, search)
             if options.placement == "free" and options.algebra:
                 packed = pack_scalars(search.module, self._statements)
                 if packed is not search.module:
-                    counts = count_traffic(packed, options.model)
+                    counts = count_traffic(packed, self._options.model)
                     yield _Candidate(packed, counts._replace(held_bytes=traffic.held_bytes), search)
 
     def _is_over_cap(self, candidate: _Candidate) -> bool:
         cap = self._options.model.max_held_bytes
         return cap is not None and candidate.traffic.held_bytes > cap
 
+    def _sends_too_much(self, candidate: _Candidate) -> bool:
+        limit = self._plain.traffic.bytes * (1 + self._options.model.extra_bytes)
+        return candidate.traffic.bytes > max(limit, _FEW_BYTES)
+
     def _is_acceptable(self, candidate: _Candidate) -> bool:
         """Only a cap that the plain pipeline breaks can justify doing worse than it."""
-        ours, plain = candidate.traffic, self._plain.traffic
-        is_no_worse = ours.cost <= plain.cost and ours.round_trips <= plain.round_trips
         is_needed = self._is_over_cap(self._plain) and not self._is_over_cap(candidate)
-        return is_needed or (is_no_worse and ours.dynamic_tensors <= plain.dynamic_tensors)
+        return is_needed or (self._is_no_worse(candidate) and not self._sends_too_much(candidate))
+
+    def _is_no_worse(self, candidate: _Candidate) -> bool:
+        ours, plain = candidate.traffic, self._plain.traffic
+        is_no_dearer = ours.cost <= plain.cost and ours.round_trips <= plain.round_trips
+        return is_no_dearer and ours.dynamic_tensors <= plain.dynamic_tensors
 
     def _rank(self, candidate: _Candidate) -> tuple[bool, bool, float]:
         return self._is_over_cap(candidate), candidate.search is None, candidate.traffic.cost
 
-    def _solver_status(self, best: _Candidate, searches: list[Search]) -> str:
+    def _solver_status(self, best: _Candidate, found: list[_Candidate]) -> str:
         if best.search is None or best.search.notes:
             return "the plain grouping is in use"
-        limit = next((limit for search in searches for limit in search.limits), None)
-        if limit is None and best.search.options != self._options:
+        if any(self._sends_too_much(c) and c.traffic.cost < best.traffic.cost for c in found):
+            return "a cheaper plan sends more bytes than extra_bytes allows"
+        limits = (limit for each in found if each.search for limit in each.search.limits)
+        limit = next(limits, None)
+        if limit is None and best.search.options.placement != self._options.placement:
             return "moving ops gave more round trips or a higher cost than the plain grouping"
         return limit or "solved"
 
@@ -141,6 +177,24 @@ class _Optimiser:
         if self._is_over_cap(best):
             message = f"max_held_bytes is not met: {best.traffic.held_bytes:,.0f} bytes are held"
             yield Diagnostic(module.locate(module.op), message, "warning")
+        yield from _unused_lines(module, self._options.model)
+
+
+def _unused_lines(module: Module, model: CostModel) -> Iterator[Diagnostic]:
+    """The entries of the cost model that name no op, as after the program was edited."""
+    for key, name, lines in (("trips", WHILE, model.trips), ("odds", IF, model.odds)):
+        ops = module.op.walk() if lines else ()
+        known = {module.locate(op).line for op in ops if op.name == name}
+        for line in sorted(lines.keys() - known):
+            message = f"the cost model gives {key} for line {line}, which has no {name}"
+            yield Diagnostic(module.locate(module.op), message, "warning")
+
+
+def _is_bargain(candidate: _Candidate, other: _Candidate) -> bool:
+    """Whether it is worth any extra bytes. A write-back only puts a round trip off."""
+    ours, theirs = candidate.traffic, other.traffic
+    waits_less = ours.round_trips + ours.write_backs < theirs.round_trips + theirs.write_backs
+    return waits_less and ours.cost <= theirs.cost * 2 / 3
 
 
 def _is_proven(candidate: _Candidate) -> bool:

@@ -47,6 +47,7 @@ def loop(start, stop, step):
         ((0, 10, 0), None),
         ((0, 10, -1), None),
         ((0, 2**31 - 1, 2), None),
+        ((2**31 - 8, 2**31 - 3, 5), 1),
     ],
 )
 def test_trip_counts(bounds, trips):

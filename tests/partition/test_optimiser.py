@@ -240,3 +240,36 @@ def test_a_disabled_rule_is_not_applied():
     module = workload("cond_loss_spike_report")
     assert sides(partition(module, placement="free"), "tf.Pack")
     assert not sides(partition(module, placement="free", disable_rules="pack-scalars"), "tf.Pack")
+
+
+def test_a_round_trip_is_not_traded_for_many_bytes_and_a_write_back():
+    wide = "tensor<10000xf32>"
+    variable = f"tensor<!tf_type.resource<{wide}>>"
+    body = f"""%d = "tf.Softmax"(%x) : ({wide}) -> {wide}
+      %h = "tf.Host"(%d) : ({wide}) -> {wide}
+      %out = "tf.Sub"(%w, %h) : ({wide}, {wide}) -> {wide}"""
+    module = cluster(
+        f"%x: {wide}, %v: {variable}",
+        body,
+        wide,
+        before=f'%w = "tf.ReadVariableOp"(%v) : ({variable}) -> {wide}',
+        after=f'"tf.AssignVariableOp"(%v, %r) : ({variable}, {wide}) -> ()',
+    )
+    module = eqsat.parse(
+        eqsat.print_module(module).replace("\n    return %1", "\n    return %arg0")
+    )
+    result = partition(module, placement="free")
+    assert result.traffic.bytes <= result.baseline.bytes
+    assert "extra_bytes" in result.solver
+    assert not result.proven_optimal
+    lavish = partition(module, placement="free", cost_model=eqsat.CostModel(extra_bytes=10))
+    assert lavish.traffic.round_trips == 0
+    assert lavish.traffic.bytes > lavish.baseline.bytes
+
+
+def test_a_line_of_the_cost_model_that_names_no_op_is_pointed_out():
+    module = workload("decode_host_constraints")
+    [line] = [module.locate(op).line for op in module.op.walk() if op.name == "tf.WhileRegion"]
+    model = eqsat.CostModel(trips={line: 3}, odds={line: 0.1})
+    [note] = eqsat.partition_module(module, cost_model=model).notes
+    assert f"odds for line {line}, which has no tf.IfRegion" in note.message
