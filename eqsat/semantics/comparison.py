@@ -80,11 +80,21 @@ class Comparison:
             event, reason = matcher.doubt
             where = question.second.where(event.op)
             self.undecided.append(f"{where}: the operands of {event} have changed, and {reason}")
+        self.undecided += self._other_trip_counts(first, second)
         self.is_spent = equality.is_spent
         if self.differences and not self.is_spent:
             self.alternatives = list(islice(matcher.alternatives(), _MOST_OF_A_KIND))
             if not self._policy.by_value and any(d.kind is Kind.ORDER for d in self.differences):
                 self.alternatives.append(self._policy._replace(by_value=True))
+
+    def _other_trip_counts(self, first: Trace, second: Trace) -> Iterator[str]:
+        """Stopping every long loop at one limit must not hide that their ends differ."""
+        for trips, op in second.cut_loops.items():
+            if trips not in first.cut_loops:
+                yield (
+                    f"{self.question.second.where(op)}: this loop seems to make {trips:,} trips, "
+                    "as none of the first program does; a higher limit on trips would tell"
+                )
 
     def _arguments(self, function: Operation) -> list[Term]:
         aliases: dict[int, Term] = {}

@@ -10,11 +10,12 @@ from eqsat.ir import types
 from eqsat.ir.attributes import as_array, as_int, as_string, as_symbol
 from eqsat.ir.core import Operation, Region
 from eqsat.semantics import dtensor
-from eqsat.semantics.paths import BOOLEAN
+from eqsat.semantics.paths import BOOLEAN, trips_left
 from eqsat.semantics.program import CALLEE_ATTRIBUTE, CLUSTERS, Step, is_token
 from eqsat.semantics.terms import Term, head
 from eqsat.semantics.threads import Datum, Environment, Task, merged_checks
 from eqsat.semantics.trace import DEVICE, HOST, ClusterRun, Context
+from eqsat.tf.ops import MAP_MARKER
 
 if TYPE_CHECKING:
     from eqsat.semantics.interpreter import Interpreter
@@ -30,6 +31,8 @@ def run(
 ) -> Task:
     if step.may_move and not at.may_move:
         at = at._replace(may_move=True)
+    if MAP_MARKER in step.op.attributes:
+        at = at._replace(mapped=True)
     if step.name.startswith("tf.DTensor"):
         return dtensor.collective(machine, step, operands, at)
     return _HANDLERS.get(step.name, _call)(_Site(machine, step, env), operands, at)
@@ -146,6 +149,7 @@ def _loop(site: _Site, carried: list[Datum], at: Context) -> Task:
     if len(site.bodies("cond", "body")) != 2:
         raise machine.cannot_run(site.op, "it needs a condition and a body")
     condition, body = site.bodies("cond", "body")
+    previous = None
     for trips in count():
         # No token leaves a condition, so what follows need only come after what preceded it.
         latest = at.cluster.latest
@@ -161,7 +165,10 @@ def _loop(site: _Site, carried: list[Datum], at: Context) -> Task:
         if trips >= (limits.counted_trips if counted else limits.open_trips):
             if machine.equality.scalar(term) != 0:
                 machine.note_gap(site.op, f"more than {trips} trips of this loop")
+                if counted and previous and (left := trips_left(machine.equality, previous, term)):
+                    machine.trace.cut_loops.setdefault(trips + left, site.op)
             break
+        previous = term
         if not machine.path.decide(term, BOOLEAN, site.op, trips):
             break
         carried = yield site.run(body, carried, at)

@@ -152,7 +152,8 @@ class Interpreter:
         waits_for = checks | at.checks if self.is_second else checks
         head = head or step.heads[0]
         event = self.log(Event(step, head, arguments, at, self.scheduler.stamp(), waits_for))
-        if MAP_MARKER in step.op.attributes and at.side == HOST and not at.around:
+        is_mapped = at.mapped or MAP_MARKER in step.op.attributes
+        if is_mapped and at.side == HOST and not at.around:
             for core in range(1, at.cluster.cores):
                 copy = Event(step, head, arguments, at._replace(core=core), event.stamp, waits_for)
                 self.log(copy).results = event.results

@@ -57,8 +57,8 @@ class Recorder:
         elif any(access.writes for access in touched):
             self._last_write.update((each.resource, event.index) for each in touched if each.writes)
         elif touched:
-            resources = (None, *(access.resource for access in touched))
-            return event.kind, event.operands, tuple(map(self._last_write.get, resources))
+            event.sees = tuple([self._last_write.get(access.resource) for access in touched])
+            return event.kind, event.operands, event.sees, self._last_write.get(None)
         else:
             names = ("shared_name", "container", "device")
             name, *scope = (as_string(event.op.attributes.get(each)) or "" for each in names)
@@ -125,9 +125,15 @@ class Matcher:
     def _pick(self, first: Event, queue: deque[Event] | None) -> Event:
         if not queue or len(queue) == 1 or not first.results or first.step.name == CHECK:
             return first
-        if accesses(first) != []:
-            return first
         options = list(islice(_unpaired(queue), 4))
+        if first.sees is not None:
+            # Only ops with unknown effects part these reads, and those may be on the other side.
+            alike = (each for each in options[1:] if each.sees == first.sees)
+            options = [first, *(each for each in alike if each.results is not first.results)]
+        elif accesses(first) != []:
+            return first
+        if len(options) == 1:
+            return first
         position, picks = len(self._choices), self._policy.picks
         self._choices.append(len(options))
         return options[picks[position] % len(options)] if position < len(picks) else first

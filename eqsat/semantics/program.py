@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from enum import Enum, auto
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -13,9 +13,10 @@ from eqsat.ir.attributes import as_string, is_string, symbols_in
 from eqsat.ir.core import Block, Module, Operation, Value
 from eqsat.semantics.channels import Transfer, transfer_of
 from eqsat.semantics.folding import FOLDS
-from eqsat.semantics.terms import CONSTANT, Attributes, Head, head
+from eqsat.semantics.meaning import meaningful_attributes
+from eqsat.semantics.terms import CONSTANT, Head, head
 from eqsat.tf.calls import functions
-from eqsat.tf.ops import MAP_MARKER, MARKER, OpTable
+from eqsat.tf.ops import MARKER, OpTable
 
 CHECK = "tf.CheckNumerics"
 CLUSTERS = ("tf_device.cluster", "tf_device.cluster_func")
@@ -59,7 +60,6 @@ _PLACEHOLDERS = ("tf._XlaCompileMlirPlaceholderProgramKey", "tf._TPUDeviceOrdina
 _PURE_DIALECTS = ("arith.", "chlo.", "mhlo.", "shape.", "tensor.")
 _HLO_WITH_EFFECTS = ("mhlo.custom_call", "mhlo.infeed", "mhlo.outfeed", "mhlo.rng")
 _SAME_OP = {"mhlo.constant": CONSTANT, "arith.constant": CONSTANT, "std.constant": CONSTANT}
-_MEANINGLESS = frozenset({MARKER, MAP_MARKER, "device", "_global_shape", "_layout"})
 _EFFECT = re.compile(r"(\w+):(\w+)@(op|in|out)(\d*)")
 
 
@@ -117,7 +117,7 @@ class Step:
         self.may_move = self.host_only or types.VARIANT in kinds or name == "tf.Assert"
         """Marking may take the op to the host, with all that is nested in it."""
         self.action = self._action(info.effect_class == "pure")
-        attributes = _meaningful(op.attributes)
+        attributes = meaningful_attributes(op)
         if name == CONSTANT:
             attributes = tuple(item for item in attributes if item[0] == "value")
         if op.regions and self.action is not Action.CONTROL:
@@ -235,14 +235,6 @@ def _only_retypes(op: Operation) -> bool:
     return types.element_kind(op.operands[0].type) == types.element_kind(op.results[0].type)
 
 
-def _meaningful(attributes: Mapping[str, str]) -> Attributes:
-    """TensorFlow's printer adds flags that are off, so those count as absent."""
-    if not attributes:
-        return ()
-    kept = (item for item in attributes.items() if item[0] not in _MEANINGLESS)
-    return tuple(sorted(item for item in kept if item[1] != "false" or item[0] == "value"))
-
-
 def _outline(op: Operation) -> tuple[str, list[Value]]:
     """Text that stands for the regions of an op, and the outer values that they use."""
     nested = list(op.walk())
@@ -254,7 +246,7 @@ def _outline(op: Operation) -> tuple[str, list[Value]]:
     captured = list(dict.fromkeys(value for value in used if value not in numbers))
     numbers.update({value: -1 - position for position, value in enumerate(captured)})
     lines = [
-        (each.name, _meaningful(each.attributes), [numbers[value] for value in each.operands])
+        (each.name, meaningful_attributes(each), [numbers[value] for value in each.operands])
         for each in nested[:-1]
     ]
     return repr(lines), captured

@@ -16,7 +16,7 @@ class Limits(NamedTuple):
 
     paths: int = 12
     """Paths through one function. It takes more while they reach branches not yet taken."""
-    counted_trips: int = 256
+    counted_trips: int = 1024
     """Iterations of a loop whose condition depends on constants alone."""
     open_trips: int = 3
     """Iterations of any other loop, and levels of recursion."""

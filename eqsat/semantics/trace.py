@@ -42,6 +42,8 @@ class Context(NamedTuple):
     may_move: bool = False
     """Nested in an op that marking may take to the host."""
     in_callee: bool = False
+    mapped: bool = False
+    """Nested in an op that runs once for each core."""
     checks: int = 0
     """The checks that the enclosing predicates depend on."""
 
@@ -60,6 +62,7 @@ class Event:
         "ordered",
         "partner",
         "results",
+        "sees",
         "stamp",
         "step",
     )
@@ -85,6 +88,8 @@ class Event:
         self.index = 0
         self.check_number = -1
         """For a `tf.CheckNumerics` of the first program, which bit stands for it."""
+        self.sees: Hashable = None
+        """For a read of the first program, the last known writes to what it reads."""
         self.results: Sequence[Term] = ()
         self.partner: Event | None = None
         """The same event in the other program."""
@@ -123,5 +128,7 @@ class Trace:
         self.computed: dict[str, dict[Term, tuple[Step, Context]]] = {HOST: {}, DEVICE: {}}
         """For each side, the pure ops that ran there, by their first result."""
         self.collectives: Counter[tuple[str, str]] = Counter()
+        self.cut_loops: dict[int, Operation] = {}
+        """Counted loops that were stopped early, by the trips that they seemed set to make."""
         self.faults: list[Difference] = []
         self.steps = 0

@@ -103,10 +103,29 @@ def test_an_open_loop_is_run_for_several_trips():
 
 def test_a_long_loop_is_cut_and_reported():
     program = main(counted(10**9, ONE))
-    for limits, trips in ((Limits(), 256), (Limits(steps=100), 3)):
+    for limits, trips in ((Limits(), 1024), (Limits(steps=100), 3)):
         result = compare(program, program, limits=limits)
         assert result.verdict is Verdict.NO_DIFFERENCE
         assert f"more than {trips} trips" in result.unexplored[0]
+
+
+@pytest.mark.parametrize(
+    ("trips", "on_host", "verdict"),
+    [(1000, 999, "different"), (5000, 5000, "no difference found"), (5000, 4999, "undecided")],
+)
+def test_a_wrong_count_in_a_long_loop_is_not_passed(trips, on_host, verdict):
+    before = main(cluster(counted(trips, marked("One"))))
+    after = main(split(counted(on_host, ONE), counted(trips, "")))
+    assert compare(before, after).verdict == verdict
+
+
+def test_effects_in_a_mapped_region_run_on_each_core():
+    cores = "num_cores_per_replica = 2"
+    choice = branches("If", "%p", "B", ONE, "")
+    mapped = choice.replace("{is_", f"{{{HOST}, _xla_map_outside_compilation = true, is_")
+    before = main(cluster(mapped, attributes=cores))
+    assert kinds(before, main(split([choice, choice], "", attributes=cores))) == set()
+    assert kinds(before, main(split([choice, ""], "", attributes=cores))) == {"lost-effect"}
 
 
 def test_every_branch_is_taken_though_not_every_combination():

@@ -224,3 +224,15 @@ def test_a_finding_names_both_lines():
     assert (finding.before.file, finding.before.line) == ("before.mlir", 3)
     assert (finding.after.file, finding.after.line) == ("after.mlir", 4)
     assert "tf.Second on the host now runs before tf.First" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("marker", "strict", "same"), [(HOST, False, True), (HOST, True, False), ("", False, False)]
+)
+def test_equal_reads_may_swap_across_an_unknown_op_on_the_other_side(marker, strict, same):
+    a, b = (op("ReadVariableOp", "R -> F", "%v", to=name) for name in ("%a", "%b"))
+    unknown = op("Unknown", "->", attributes=marker)
+    difference = op("Sub", "F, F -> F", "%a", "%b", to="%o")
+    before = main(cluster(a + unknown + b + difference, "F"), "F")
+    after = main(cluster(b + a + unknown + difference, "F"), "F")
+    assert (not kinds(before, after, strict_order=strict)) == same

@@ -165,3 +165,21 @@ def test_a_change_at_the_foot_of_a_long_chain(start, expected):
         return formula(text, "F").replace("%r =", "%c0 =").replace("func.return %r", ending)
 
     assert kinds(program(start), program("x")) == expected
+
+
+@pytest.mark.parametrize(
+    ("attribute", "expected"),
+    [
+        ("lower = false", {"value"}),
+        ("lower = true", set()),
+        ("adjoint = false", set()),
+        ("adjoint = true", {"value"}),
+        ('_class = ["loc:@a"]', set()),
+    ],
+)
+def test_dropping_an_attribute_matters_unless_it_had_its_default(attribute, expected):
+    before, after = (
+        main(op("MatrixTriangularSolve", "F, F -> F", "%x", "%y", to="%r", attributes=text), "F")
+        for text in (attribute, "")
+    )
+    assert kinds(before, after) == expected
