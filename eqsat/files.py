@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 import sys
@@ -14,6 +15,8 @@ from eqsat.syntax import MAX_INPUT_BYTES, decode_text, parse
 
 DRAFTS = f".eqsat-{'[0-9a-f]' * 12}.tmp"
 """A glob for the files that `write_text` leaves if it is killed."""
+
+_STREAMS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 
 
 def display_name(path: str) -> str:
@@ -58,13 +61,15 @@ def write_text(path: str, text: str) -> None:
 
 
 def _replace(path: str, contents: bytes) -> None:
+    if path.endswith(os.sep):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
     try:
         mode = os.stat(path).st_mode
     except FileNotFoundError:
         mode = None
-    if mode is not None and not stat.S_ISREG(mode):
-        # A device or a pipe, such as /dev/null, must not be replaced by a file.
-        with open(path, "wb") as file:
+    if mode is not None and (not stat.S_ISREG(mode) or path.startswith(_STREAMS)):
+        # A device or a pipe must not be replaced, and nor must a log that the shell has opened.
+        with open(path, "ab" if stat.S_ISREG(mode) else "wb") as file:
             file.write(contents)
         return
     target = os.path.realpath(path)

@@ -11,6 +11,7 @@ from eqsat.batch.optimiser import Optimiser
 from eqsat.batch.recipe import Passes, Recipe
 from eqsat.batch.run import Progress, Summary, run_recipe
 from eqsat.engine.saturation import Limits
+from eqsat.engine.views import require_value_view
 from eqsat.ir.core import Syntax
 from eqsat.ir.diagnostics import Location
 from eqsat.partition.cost import CostModel
@@ -62,7 +63,9 @@ def run_batch(
     if names if partition else check or options != Options():
         raise ValueError("give either passes, or partition=True and the optimiser's options")
     options.validate()
-    if not partition:
+    if partition:
+        require_value_view(settings.rules, placement, algebra)
+    else:
         require_readers(names, settings.rules)
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     return run_recipe(

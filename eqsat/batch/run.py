@@ -21,6 +21,7 @@ from eqsat.batch.workers import Workers, open_workers
 from eqsat.files import DRAFTS, write_text
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location
 from eqsat.syntax import MAX_INPUT_BYTES
+from eqsat.workbench.loading import require_loadable
 
 Progress = Callable[[Record, int], object]
 """Is given each record as it is made, and the number of files in the batch."""
@@ -61,6 +62,8 @@ def run_recipe(
 ) -> Summary:
     start = time.monotonic()
     items = mirror(inputs, out, overwrite_inputs)
+    # A slip in a rule file must not fail every file, which would delete their old outputs.
+    require_loadable(recipe.settings.rules)
     with open_workers(jobs, scheduler, timeout) as workers, open_journal(out) as journal:
         _Batch(recipe, items, out, journal, force, progress).run(workers)
     return Summary([journal.records[item.output] for item in items], time.monotonic() - start)

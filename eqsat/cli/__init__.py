@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -31,9 +32,21 @@ def run() -> None:
     """The console script: `main`, in a process that has nothing else to do."""
     # The IR has no cycles, and on a large module the collector would take a third of the time.
     gc.set_threshold(200_000, 50, 100)
+    _prepare_streams()
     status = main()
     gc.freeze()
     sys.exit(status)
+
+
+def _prepare_streams() -> None:
+    """Standard output is UTF-8 in any locale, as files are, and a file's name keeps its bytes."""
+    for name, number, access in (("stdout", 1, os.O_RDONLY), ("stderr", 2, os.O_WRONLY)):
+        if getattr(sys, name) is None:
+            # The stream was closed. Writing a result must fail, and messages are dropped.
+            os.dup2(os.open(os.devnull, access), number)
+            setattr(sys, name, os.fdopen(number, "w", errors="backslashreplace", closefd=False))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -63,6 +76,8 @@ def _dispatch(command: str, arguments: list[str]) -> int:
     if command in COMMANDS:
         status: int = importlib.import_module(f"eqsat.cli.{command}").main(arguments)
         return status
+    if command == "help" and arguments and arguments[0] in COMMANDS:
+        return _dispatch(arguments[0], [*arguments[1:], "--help"])
     if command == "--version":
         print(f"eqsat {__version__}")
         return 0

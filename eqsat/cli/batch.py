@@ -14,6 +14,7 @@ from eqsat.batch.records import RECORDS, Record
 from eqsat.batch.run import Progress, run_recipe
 from eqsat.cli import numbers, opt
 from eqsat.cli import options as shared
+from eqsat.engine.views import require_value_view
 from eqsat.passes.pipeline import require_readers
 
 _USAGE = "%(prog)s INPUT... --out DIR [OPTIONS] -- opt|partition ARGUMENTS..."
@@ -48,11 +49,12 @@ def main(arguments: list[str]) -> int:
     parser = build_parser()
     split = arguments.index("--") if "--" in arguments else len(arguments)
     command, *rest = arguments[split + 1 :] or [""]
-    if command not in _RECIPES and not {"-h", "--help"} & {*arguments}:
+    if command not in _RECIPES:
+        if {"-h", "--help"} & {*arguments}:
+            parser.print_help()
+            return 0
         parser.error("expected '-- opt ARGUMENTS' or '-- partition ARGUMENTS' at the end")
-    options = parser.parse_intermixed_args(arguments[:split])
-    if not options.out:
-        parser.error("--out is empty")
+    options = parser.parse(arguments[:split])
     if options.scheduler is not None:
         # Dask logs tracebacks of the failures that the batch reports in a line.
         logging.disable(logging.ERROR)
@@ -90,10 +92,12 @@ def _partition(arguments: list[str]) -> Recipe:
     from eqsat.cli import partition
 
     parser = partition.build_parser()
-    flags = parser.parse_args(arguments)
+    flags = parser.parse(arguments)
     _refuse_single_files(parser, flags)
     step = Optimiser(partition.options_from(flags), flags.syntax, flags.check)
-    return Recipe(step, shared.settings_from(parser, flags))
+    settings = shared.settings_from(parser, flags)
+    require_value_view(settings.rules, step.options.placement, step.options.algebra)
+    return Recipe(step, settings)
 
 
 _RECIPES = {"opt": _opt, "partition": _partition}

@@ -12,7 +12,7 @@ def main(arguments: list[str]) -> int:
     parser = shared.Parser("decode", "Print the module that `eqsat encode` stored.")
     shared.add_input_and_output(parser)
     shared.add_syntax(parser)
-    options = parser.parse_args(arguments)
+    options = parser.parse(arguments)
     module = decode(read_text(options.file), display_name(options.file))
     write_text(options.output, print_module(module, syntax=options.syntax))
     return 0

@@ -10,6 +10,6 @@ from eqsat.files import read_module, write_text
 def main(arguments: list[str]) -> int:
     parser = shared.Parser("encode", "Print a module as an egglog program.")
     shared.add_input_and_output(parser)
-    options = parser.parse_args(arguments)
+    options = parser.parse(arguments)
     write_text(options.output, encode(read_module(options.file)))
     return 0

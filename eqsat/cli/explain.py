@@ -44,6 +44,8 @@ def main(arguments: list[str]) -> int:
     if options.why_not is not None and (options.line or options.op or options.draw):
         parser.error("--why-not goes with none of --line, --op and --draw")
     settings = shared.settings_from(parser, options)
+    if options.why_not is not None:
+        shared.require_named(parser, settings.rules, [options.why_not])
     passes = options.passes or [SATURATE]
     require_readers(passes, settings.rules)
     module = read_module(options.file)
@@ -56,7 +58,9 @@ def main(arguments: list[str]) -> int:
         )
         here = Location(module.source.name, *options.line[:1])
         if not found and (options.line or options.op):
-            raise error_at(here, "no op of the output, and none that was removed, fits the choice")
+            message = "no op of the output, and none that was removed, fits the choice"
+            help = "--op takes a full name, such as tf.Mul, and --line the line where an op starts"
+            raise error_at(here, message, help)
         if options.draw is not None:
             _draw(found, options, here)
         paragraphs = list(map(str, found)) or ["No rule changed an op, or offered another form."]

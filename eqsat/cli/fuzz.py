@@ -24,7 +24,7 @@ from eqsat.fuzz.judge import OUTPUT, judge
 from eqsat.fuzz.shards import Tally
 from eqsat.fuzz.strategies import PROGRAM
 from eqsat.fuzz.target import LIMITS, Failure, Partition, Target
-from eqsat.ir.diagnostics import Location, error_at
+from eqsat.ir.diagnostics import EqsatError, Location, error_at
 
 _STATUSES = ("passed", "refused", "undecided", "failed")
 _DEFAULT_EXAMPLES = 1000
@@ -66,8 +66,6 @@ def main(arguments: list[str]) -> int:
     target = _target(parser, options)
     if options.replay is not None:
         return _replay(target, options.replay)
-    if os.path.exists(options.out) and not os.path.isdir(options.out):
-        parser.error(f"--out names a file that is not a folder: '{options.out}'")
     targets = [target] if target.passes or target.partition else every_target(target)
     tally = _run(targets, options)
     if target.subject is None:
@@ -181,8 +179,13 @@ def _write_failure(failure: Failure, options: argparse.Namespace) -> None:
     replay = f"eqsat fuzz {target.flags()} {shlex.join([*extra, f'--replay={stem}.mlir'])}"
     message = outcome.message.replace(PROGRAM, f"{stem}.mlir").replace(OUTPUT, f"{stem}.out")
     comments = "".join(f"// {line}\n" for line in f"{message}\nReplay: {replay}".splitlines())
-    os.makedirs(options.out, exist_ok=True)
-    write_text(f"{stem}.mlir", f"{program}\n{comments}")
+    try:
+        os.makedirs(options.out, exist_ok=True)
+        write_text(f"{stem}.mlir", f"{program}\n{comments}")
+    except (OSError, EqsatError):
+        # It may have taken hours to find.
+        print(f"{program}\n{comments}")
+        raise
     if outcome.output:
         write_text(f"{stem}.out", outcome.output)
     print(f"{stem}.mlir: failed ({outcome.kind})\n{message}\nreplay: {replay}\n")

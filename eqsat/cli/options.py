@@ -5,8 +5,11 @@ from __future__ import annotations
 import argparse
 import re
 import sys
+from collections.abc import Iterable
+from itertools import takewhile
 from typing import NoReturn
 
+from eqsat.cli import paths
 from eqsat.cli.numbers import count, seconds
 from eqsat.engine.database import Database
 from eqsat.engine.rulefiles import RuleOptions, unknown_rules
@@ -37,9 +40,22 @@ class Parser(argparse.ArgumentParser):
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
+        self._with_passes = with_passes
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message}\n")
+
+    def parse(self, arguments: list[str]) -> argparse.Namespace:
+        """Parse flags and files in any order."""
+        for argument in takewhile("--".__ne__, arguments):
+            if self._is_unknown_flag(argument):
+                self.error(self._unknown_flag_message(argument))
+        # `parse_intermixed_args` loses a '--' that no file stands before.
+        parse = self.parse_args if "--" in arguments else self.parse_intermixed_args
+        options = parse(arguments)
+        if mistake := paths.mistake(options):
+            self.error(mistake)
+        return options
 
     def parse_with_passes(self, arguments: list[str]) -> argparse.Namespace:
         """Parse arguments among which pass flags stand. They become the list `passes`."""
@@ -48,16 +64,28 @@ class Parser(argparse.ArgumentParser):
             name = pass_name(argument) if argument.startswith("-") else None
             if name is not None:
                 passes.append(name)
-            elif self._is_unknown_flag(argument):
-                self.error(unknown_pass_message(argument))
             else:
                 rest.append(argument)
-        return self.parse_args(rest, argparse.Namespace(passes=passes))
+        options = self.parse(rest)
+        options.passes = passes
+        return options
 
     def _is_unknown_flag(self, argument: str) -> bool:
         flag = argument.partition("=")[0]
         is_long = re.fullmatch(r"--?[a-z][a-z-]+", flag) is not None
         return is_long and flag not in self._option_string_actions
+
+    def _unknown_flag_message(self, argument: str) -> str:
+        from difflib import get_close_matches
+
+        flag = argument.partition("=")[0]
+        if close := get_close_matches(flag, self._option_string_actions, n=1, cutoff=0.75):
+            return f"unknown option '{flag}'; did you mean '{close[0]}'?"
+        if self._with_passes:
+            return unknown_pass_message(argument)
+        if pass_name(flag):
+            return f"'{flag}' is a pass, which `eqsat opt` runs"
+        return f"unknown option '{flag}'"
 
 
 def add_input_and_output(parser: argparse.ArgumentParser) -> None:
@@ -114,9 +142,10 @@ def report_statistics(options: argparse.Namespace, statistics: Statistics | None
 
 def settings_from(parser: argparse.ArgumentParser, options: argparse.Namespace) -> Settings:
     """What the flags of `add_rule_options` ask for."""
+    if "-" in options.rules:
+        parser.error("rules cannot come from '-'; for a pipe, name /dev/stdin")
     rules = RuleOptions(tuple(options.rules), options.rules_dir, frozenset(options.disable_rule))
-    for name in unknown_rules(rules):
-        parser.error(f"no rule is named '{name}'; `eqsat rules list` shows the names")
+    require_named(parser, rules, rules.disabled)
     ops = BUILT_IN_OPS
     if options.ops is not None:
         from eqsat.tf.declarations import load_ops
@@ -134,6 +163,13 @@ def settings_from(parser: argparse.ArgumentParser, options: argparse.Namespace) 
     is_counted = getattr(options, "stats", False) or getattr(options, "stats_json", None)
     Database.dies_on_interrupt = True
     return Settings(rules, ops, limits, Statistics(True) if is_counted else None, host_mesh)
+
+
+def require_named(
+    parser: argparse.ArgumentParser, rules: RuleOptions, names: Iterable[str]
+) -> None:
+    for name in unknown_rules(rules._replace(disabled=frozenset(names))):
+        parser.error(f"no rule is named '{name}'; `eqsat rules list` shows the names")
 
 
 def add_workers(parser: argparse.ArgumentParser, default: str) -> None:

@@ -7,6 +7,7 @@ import json
 import sys
 
 from eqsat.cli import options as shared
+from eqsat.engine.views import require_value_view
 from eqsat.files import read_module, write_text
 from eqsat.ir.core import Module
 from eqsat.partition.cost import CostModel
@@ -51,11 +52,10 @@ def options_from(flags: argparse.Namespace) -> Options:
 
 def main(arguments: list[str]) -> int:
     parser = build_parser()
-    flags = parser.parse_args(arguments)
-    if flags.report == flags.output:
-        parser.error("the module and the report cannot go to the same place")
+    flags = parser.parse(arguments)
     settings = shared.settings_from(parser, flags)
     options = options_from(flags)
+    require_value_view(settings.rules, options.placement, options.algebra)
     source = read_module(flags.file)
     result = optimise(source, options, settings, flags.syntax)
     for diagnostic in dict.fromkeys([*settings.diagnostics, *result.notes]):

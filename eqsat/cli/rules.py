@@ -49,7 +49,7 @@ def _list(parser: shared.Parser, arguments: list[str]) -> int:
 
     parser.add_argument("--json", action="store_true", help="write JSON")
     shared.add_rule_options(parser, None)
-    options = _with_files(parser.parse_intermixed_args(arguments))
+    options = _with_files(parser.parse(arguments))
     rules = shared.settings_from(parser, options).rules
     found = entries(user_files(rules) if options.files else all_files(rules))
     found = [entry for entry in found if entry.name not in rules.disabled]
@@ -76,7 +76,7 @@ def _lint(parser: shared.Parser, arguments: list[str]) -> int:
     from eqsat.workbench.lint import lint
 
     shared.add_rule_options(parser, None)
-    settings = shared.settings_from(parser, _with_files(parser.parse_intermixed_args(arguments)))
+    settings = shared.settings_from(parser, _with_files(parser.parse(arguments)))
     found = lint(settings.rules, settings.ops)
     for diagnostic in found:
         print(diagnostic, file=sys.stderr)

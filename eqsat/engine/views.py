@@ -72,6 +72,49 @@ def files_in(view: View, options: RuleOptions) -> list[RuleFile]:
     return built_in_files(watch, options) + files
 
 
+def require_value_view(options: RuleOptions, placement: str, algebra: bool) -> None:
+    """Refuse a user's rule file that the optimiser, with these options, would not run."""
+    for file, views in views_of(options):
+        if file.forms and "value" not in views:
+            raise error_at(
+                file.locate([*file.rules, *file.forms][0].start),
+                "the optimiser does not run this file, which is written in the statement view",
+                help="run it before or after, with `eqsat opt -eqsat-saturate --rules`",
+            )
+        if placement == "free" and algebra:
+            continue
+        absent = declared(built_in_files([ALGEBRA], options)) & borrowed(user_files(options))
+        for name, offset in names_in(file).used.items():
+            if name in absent:
+                raise error_at(
+                    file.locate(offset),
+                    f"'{name}' belongs to the built-in algebra, which does not run here",
+                    help="it runs with --placement free, and without --no-algebra",
+                )
+
+
+def with_foundations(file: RuleFile, options: RuleOptions) -> list[RuleFile]:
+    """A built-in file, after its schema and the other built-in files whose tables it names."""
+    others = [each for each in all_files(options._replace(files=())) if each.path != file.path]
+    schemas = {view: built_in_files(names, options) for view, names in SCHEMAS.items()}
+    words = (names_in(file).used.keys() | declared([file])) - _IN_BOTH
+    schema = max(schemas.values(), key=lambda files: len(words & declared(files)))
+    if file in schema:
+        return schema
+    loaded = list(schema)
+    others = [each for each in others if all(each not in files for files in schemas.values())]
+
+    def load(wanted: RuleFile) -> None:
+        for other in list(others):
+            if other in others and declared([other]) & (borrowed([wanted]) - declared(loaded)):
+                others.remove(other)
+                load(other)
+        loaded.append(wanted)
+
+    load(file)
+    return loaded
+
+
 def views_of(options: RuleOptions) -> list[tuple[RuleFile, tuple[View, ...]]]:
     """Each of the user's files. One that could be in either view goes with the others."""
     files = user_files(options)

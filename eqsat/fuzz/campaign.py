@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from eqsat.api import parse, print_module
 from eqsat.batch.rule_copies import RuleTexts, rule_texts
+from eqsat.engine.views import require_value_view
 from eqsat.fuzz import subject
 from eqsat.fuzz.contracts import PIPELINES, PLAIN_PIPELINE, Programs
 from eqsat.fuzz.judge import contracts_of
@@ -112,6 +113,7 @@ def _checked(target: Target) -> Target:
         require_readers(target.passes, target.rules)
         run_pipeline(empty, target.passes, settings, era)
     else:
+        require_value_view(target.rules, *target.partition)
         run_pipeline(empty, [*PLAIN_PIPELINE, SATURATE], settings, era)
     return target
 

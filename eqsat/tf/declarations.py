@@ -33,7 +33,9 @@ def load_ops(path: str | os.PathLike[str]) -> OpTable:
 
 def _read(name: str) -> Source:
     try:
-        return Source(name, Path(name).read_text(encoding="utf-8-sig"))
+        data = Path(name).read_bytes()
+        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        return Source(name, data.decode(encoding).replace("\r\n", "\n"))
     except OSError as error:
         reason = error.strerror
     except UnicodeDecodeError:

@@ -28,7 +28,7 @@ def list_rules(rules: Rules = (), *, rules_dir: Path | None = None) -> list[cata
 def lint_rules(
     rules: Rules, *, rules_dir: Path | None = None, ops: OpTable = BUILT_IN_OPS
 ) -> list[Diagnostic]:
-    """The first error in these files, or else all the warnings."""
+    """The errors in these files, or else all the warnings."""
     return lint.lint(rule_options(rules, rules_dir, ()), ops)
 
 

@@ -11,7 +11,7 @@ from eqsat.engine.rulefiles import RuleFile, RuleOptions, user_files
 from eqsat.engine.values import is_expression
 from eqsat.engine.views import declared
 from eqsat.ir.core import Operation, Value
-from eqsat.ir.diagnostics import Diagnostic, EqsatError
+from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location
 from eqsat.tf.ops import OpTable
 from eqsat.workbench.forms import (
     Call,
@@ -26,27 +26,61 @@ from eqsat.workbench.forms import (
     text_of,
     variables,
 )
-from eqsat.workbench.loading import compiled
+from eqsat.workbench.loading import built_in_file, compiled, compiled_in_place, is_built_in
+
+_MOST_ERRORS = 20
 
 _Advice = tuple[str, str]
 """What is wrong, and the way out."""
 
 
 def lint(options: RuleOptions, ops: OpTable) -> list[Diagnostic]:
-    """The first error in the user's files, or else all the warnings."""
-    try:
-        loaded = compiled(options)
-    except EqsatError as error:
-        return list(error.diagnostics)
-    files = [file for each in loaded.values() for file in each]
-    linter = _Linter(files, ops)
+    """The errors in the files, or else all the warnings. A built-in file is read in its place."""
+    built_in = [path for path in options.files if is_built_in(path, options)]
+    options = options._replace(files=tuple([p for p in options.files if p not in built_in]))
+    found = _lint(options, ops, None)
+    for path in built_in:
+        found += _lint(options._replace(files=()), ops, path)
+    return list(dict.fromkeys(found))
+
+
+def _lint(options: RuleOptions, ops: OpTable, built_in: str | None) -> list[Diagnostic]:
+    """A rule with an error is left out, to find the next. A bad declaration would mislead."""
+    errors: list[Diagnostic] = []
+    own: list[RuleFile] = []
+    while len(errors) < _MOST_ERRORS:
+        try:
+            if built_in is None:
+                own = user_files(options)
+                files = [file for each in compiled(options).values() for file in each]
+            else:
+                own = [built_in_file(built_in, options)]
+                files = compiled_in_place(own[0], options)
+            return errors or _warnings(own, _Linter(files, ops))
+        except EqsatError as error:
+            errors += error.diagnostics
+            faulty = {*_rules_at(errors[-1].location, own)} - options.disabled
+            if not faulty:
+                break
+            options = options._replace(disabled=options.disabled | faulty)
+    return errors
+
+
+def _rules_at(place: Location, files: Sequence[RuleFile]) -> Iterator[str]:
+    for file in files:
+        for rule in file.rules:
+            if file.locate(rule.start)[:3] <= place[:3] < file.locate(rule.end)[:3]:
+                yield rule.name
+
+
+def _warnings(files: Sequence[RuleFile], linter: _Linter) -> list[Diagnostic]:
     found = []
-    for file in user_files(options):
+    for file in files:
         advice = [(file.locate(f.start), a) for f in file.forms for a in _lists(term_of(file, f))]
         advice += [(rule.location, a) for rule in rules_in([file]) for a in linter.advise(rule)]
         advice.sort(key=lambda pair: pair[0])
         found += [Diagnostic(at, message, "warning", help=help) for at, (message, help) in advice]
-    return list(dict.fromkeys(found))
+    return found
 
 
 def _lists(form: Call) -> Iterator[_Advice]:

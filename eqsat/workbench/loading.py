@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
+
 from eqsat.engine.database import warm_database
-from eqsat.engine.rulefiles import RuleFile, RuleOptions, built_in_files
-from eqsat.engine.views import SCHEMAS, View, borrowed, declared, files_in
+from eqsat.engine.rulefiles import RuleFile, RuleOptions, all_files, built_in_files, rules_directory
+from eqsat.engine.views import SCHEMAS, View, borrowed, declared, files_in, with_foundations
 from eqsat.ir.core import Module, Operation
 from eqsat.passes.job import Settings
 from eqsat.passes.pipeline import SATURATE, load_pass, passes_declaring
@@ -20,10 +22,41 @@ def compiled(options: RuleOptions) -> dict[View, list[RuleFile]]:
     if files_in("value", options):
         loaded["value"] = value_files(options)
     if files_in("statement", options):
-        loaded["statement"] = Runner([load_pass(SATURATE)], _EMPTY, Settings(options)).files
+        eras = [
+            Runner([load_pass(SATURATE)], module, Settings(options)).files
+            for module in (_EMPTY, _EMPTY.replace(syntax=2020))
+        ]
+        loaded["statement"] = min(eras, key=lambda files: len(borrowed(files)))
     for files in loaded.values():
         warm_database(files, options.disabled)
     return loaded
+
+
+def compiled_in_place(file: RuleFile, options: RuleOptions) -> list[RuleFile]:
+    """The same for a file in the folder of built-in rules."""
+    files = with_foundations(file, options)
+    warm_database(files, options.disabled)
+    return files
+
+
+def is_built_in(path: str, options: RuleOptions) -> bool:
+    folders = os.path.dirname(os.path.abspath(path)), rules_directory(options)
+    return path.endswith(".egg") and len({*map(os.path.realpath, folders)}) == 1
+
+
+def built_in_file(path: str, options: RuleOptions) -> RuleFile:
+    return built_in_files([os.path.basename(path).removesuffix(".egg")], options)[0]
+
+
+def require_loadable(options: RuleOptions) -> None:
+    """Raise at a mistake in the user's files, or in those that `--rules-dir` has changed."""
+    if options.directory is not None:
+        shipped = {file.text for file in all_files(RuleOptions())}
+        for file in all_files(options._replace(files=())):
+            if file.text not in shipped:
+                compiled_in_place(file, options)
+        built_in_files(SCHEMAS["statement"], options)
+    compiled(options)
 
 
 def passes_named(options: RuleOptions) -> list[str]:

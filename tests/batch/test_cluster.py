@@ -92,7 +92,7 @@ def test_rules_travel(address):
     run = ["opt", WRAP, "--rules-dir=rules", "--rules=mine.egg"]
     assert batch("--scheduler", address, run=run) == 0
     assert [each["message"] for each in records()[0]["diagnostics"]] == ["saw tf.Abs", "saw tf.Exp"]
-    write("mine.egg", '\n(rule ((no-such-table x)) () :name "broken")')
+    write("mine.egg", '\n(rule ((op site "tf.Exp" _)) ((panic "broken")))')
     assert batch("--scheduler", address, run=run) == 1
     (error,) = records()[0]["diagnostics"]
     assert (error["file"], error["line"]) == ("mine.egg", 2)

@@ -1,10 +1,12 @@
 """`eqsat rules list`, `lint` and `test`."""
 
 import json
+import shutil
 
 import pytest
 
 import eqsat
+from eqsat.engine.rulefiles import RuleOptions, rules_directory
 
 NEG = '(Op1 "tf.Neg" x a t)'
 
@@ -47,6 +49,25 @@ def test_lint_places_an_error(run, write, rules, start):
     status, _, err = run("rules", "lint", write(rules))
     assert status == 1
     assert err.startswith(start)
+
+
+def test_lint_finds_the_error_in_each_rule(write):
+    rules = f"(rewrite {NEG} nowhere)\n(rewrite {NEG} x)\n(rewrite {NEG} (Op1 x))"
+    assert [each.location.line for each in eqsat.lint_rules(write(rules))] == [1, 3]
+
+
+def test_lint_does_not_blame_rules_for_a_bad_declaration(write):
+    rules = f"(relation seen (Nothing))\n(rule ({NEG}) ((seen x)))"
+    assert [each.location.line for each in eqsat.lint_rules(write(rules))] == [1]
+
+
+def test_lint_reads_built_in_files_in_their_place(run, tmp_path):
+    folder = shutil.copytree(rules_directory(RuleOptions()), tmp_path / "rules")
+    assert run("rules", "lint", *folder.glob("*.egg"), "--rules-dir", folder)[0] == 0
+    text = (folder / "wrap.egg").read_text()
+    (folder / "wrap.egg").write_text(f"{text}(rule ((op site)) ())")
+    (found,) = eqsat.lint_rules(folder / "wrap.egg", rules_dir=folder)
+    assert (found.severity, found.location.line) == ("error", text.count("\n") + 1)
 
 
 @pytest.mark.parametrize(
