@@ -51,7 +51,7 @@ class Database:
         self.disabled = disabled
         self.rulesets = {"", *(name for file in files for name in file.rulesets)}
         self.journal: Journal = []
-        """What has happened in this scope. Kept only if there are rules of a user's."""
+        """What has happened in this scope. Kept only if the database is guarded."""
         self._user_steps: dict[str, tuple[str, Step]] = {}
         """Each has a ruleset of its own. Beside it stands the one that its rule names."""
         self._facts = Facts()
@@ -63,6 +63,8 @@ class Database:
             for form in file.forms:
                 if form.head not in RULE_HEADS or form.name not in disabled:
                     self.declare(file, form, f"{index}@{form.start}")
+        self.is_guarded = self.has_user_rules or any(file.is_edited for file in files)
+        """Some rule is not known to come to an end, so each step is rehearsed."""
 
     def declare(self, file: RuleFile, form: Form, label: str) -> None:
         """Run one form. egglog 13.2 copies the whole text that it parsed for each term in it."""
@@ -118,7 +120,7 @@ class Database:
             self._input(table, contents)
 
     def _input(self, table: str, contents: bytes) -> None:
-        if self._user_steps:
+        if self.is_guarded:
             self.journal.append((table, contents))
         with _as_file(contents) as path:
             literal = path.replace("\\", "\\\\").replace('"', '\\"')
@@ -134,7 +136,7 @@ class Database:
     def run(self, ruleset: str, iterations: int) -> Progress:
         """Run a ruleset until nothing changes, at most `iterations` times. "" is the default."""
         schedule = f"(run-schedule (repeat {iterations} (run {ruleset})))"
-        if self._user_steps:
+        if self.is_guarded:
             self.journal.append((ruleset, iterations))
             _, step = self._user_steps.get(ruleset, ("", Step(ruleset)))
             with _fatal_interrupts(self.dies_on_interrupt):
@@ -173,7 +175,7 @@ class Database:
 
     def _locate(self, text: str, fallback: Location) -> EqsatError:
         """egglog's message is a span, the text in it, and on the last line the cause."""
-        cause = text.strip().rpartition("\n")[2]
+        cause = _SPAN.sub("", text.strip().rpartition("\n")[2])
         if shadowed := re.fullmatch(r"Shadowing is not allowed, but found (\S+)", cause):
             message = f"'{shadowed[1]}' is already the name of a table, a sort or a variable"
             help = "choose another name; an edited copy of a built-in file goes in --rules-dir"

@@ -177,6 +177,8 @@ class Decoder:
 
     def _new_op(self, fields: list[EClass]) -> Operation:
         source, name = self.op_at(fields[0]), self._string(fields[1])
+        if not name:
+            self._fail("an op without a name")
         operands = tuple([self._use(value) for value, _ in self._values(fields[2], [])])
         names = self._values(fields[3], [])
         results = self._make(names)

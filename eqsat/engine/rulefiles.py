@@ -63,6 +63,8 @@ class RuleFile(NamedTuple):
     words: frozenset[str]
     """Every atom and string literal in the file's rules."""
     is_users: bool = False
+    is_edited: bool = False
+    """It stands in for a built-in file, and differs from it."""
 
     @property
     def rulesets(self) -> list[str]:
@@ -91,7 +93,14 @@ def built_in_files(names: Iterable[str], options: RuleOptions) -> list[RuleFile]
     """The rule files with these names, given without `.egg`."""
     folder = rules_directory(options)
     files = [read_rule_file(os.path.join(folder, f"{name}.egg")) for name in names]
+    if options.directory is not None:
+        files = [file._replace(is_edited=not _is_shipped(file)) for file in files]
     return files if options.edit is None else [options.edit(file) for file in files]
+
+
+def _is_shipped(file: RuleFile) -> bool:
+    path = os.path.join(rules_directory(RuleOptions()), os.path.basename(file.path))
+    return os.path.isfile(path) and read_rule_file(path).text == file.text
 
 
 def user_files(options: RuleOptions) -> list[RuleFile]:

@@ -155,7 +155,7 @@ class _Run:
     def _take(self, step: Step) -> str:
         """Run one step. The result is the limit that has been reached, or ""."""
         database, is_free = self._database, step.ruleset == _FREE_RULESET
-        if database.has_user_rules and not is_free and (limit := self._rehearse(step)):
+        if database.is_guarded and not is_free and (limit := self._rehearse(step)):
             return limit
         if step.rule and self._clashes is None:
             self._clashes = self._count_clashes()

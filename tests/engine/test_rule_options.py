@@ -1,6 +1,7 @@
 """The rules do the work: changing, adding or dropping one changes what a pass does."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -84,6 +85,17 @@ def test_what_no_rule_lowers_is_an_error_at_that_op(workload, passes, rule):
     assert raised.value.diagnostics[0].location.line > 1
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the memory cap needs Linux")
+def test_an_edited_rule_that_explodes_is_stopped_and_named(tmp_path, workload):
+    squaring = """(ruleset wrap)
+        (sort Tree) (constructor Leaf (i64) Tree) (constructor Fork (Tree Tree) Tree)
+        (relation tree (Tree))
+        (rule ((op site _ _)) ((tree (Leaf site))) :ruleset wrap :name "seed")
+        (rule ((tree a) (tree b)) ((tree (Fork a b))) :ruleset wrap :name "square")"""
+    with pytest.raises(eqsat.EqsatError, match="'square' grew most"):
+        run(workload, WRAP, rules_dir=edited_rules(tmp_path, "(ruleset wrap)", squaring))
+
+
 def test_an_unknown_rule_cannot_be_disabled(workload):
     with pytest.raises(eqsat.EqsatError, match="no rule is named 'warp'"):
         run(workload, WRAP, disable_rules=["warp"])
@@ -153,6 +165,7 @@ def test_a_mistake_in_a_rule_file_is_reported_at_its_line(tmp_path, text, line, 
         '(Op site "tf.Neg" (Operands site) (Made site) (NoAttributes))',
         '(Op site "tf.Neg" (Results site) (Results site) (NoAttributes))',
         "(Erased site)",
+        '(Op site "" (Operands site) (Results site) (NoAttributes))',
     ],
 )
 def test_a_rule_that_builds_nonsense_gets_an_error_and_no_output(tmp_path, term):
