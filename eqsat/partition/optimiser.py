@@ -193,8 +193,8 @@ def _unused_lines(module: Module, model: CostModel) -> Iterator[Diagnostic]:
 def _is_bargain(candidate: _Candidate, other: _Candidate) -> bool:
     """Whether it is worth any extra bytes. A write-back only puts a round trip off."""
     ours, theirs = candidate.traffic, other.traffic
-    waits_less = ours.round_trips + ours.write_backs < theirs.round_trips + theirs.write_backs
-    return waits_less and ours.cost <= theirs.cost * 2 / 3
+    waits_more = ours.round_trips > theirs.round_trips or ours.write_backs > theirs.write_backs
+    return not waits_more and ours.cost <= theirs.cost * 2 / 3
 
 
 def _is_proven(candidate: _Candidate) -> bool:
