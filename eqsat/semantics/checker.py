@@ -123,19 +123,19 @@ class _Checker:
         explorer = Explorer(self.limits.paths)
         script: Sequence[int] | None = ()
         budget, paths = self.steps + self.limits.steps, self.paths
-        fault = ""
+        fault, lacks_witness = "", False
         while script is not None:
             try:
                 comparison = self._compare(question, script, explorer)
             except CannotDecide as reason:
                 limits = question.setting.limits
                 if isinstance(reason, OutOfSteps) and limits.counted_trips > limits.open_trips:
-                    limits = limits._replace(counted_trips=limits.open_trips)
-                    question = question._replace(setting=question.setting._replace(limits=limits))
+                    question = _limited(question, counted_trips=limits.open_trips)
                     continue
                 self.undecided[str(reason)] = None
                 return
             fault = comparison.source_fault or fault
+            lacks_witness |= comparison.lacks_witness
             self.paths += not comparison.source_fault
             self.undecided.update(dict.fromkeys(comparison.undecided))
             for difference in comparison.differences:
@@ -151,6 +151,9 @@ class _Checker:
         if fault:
             notes = self.gaps if self.paths > paths else self.undecided
             notes[f"{where}: paths on which the first program itself fails: {fault}"] = None
+        if lacks_witness and question.setting.limits.open_trips > 1:
+            # An input is easier to find for a path with fewer conditions.
+            self.explore(_limited(question, open_trips=1))
 
     def _compare(self, question: Question, script: Sequence[int], explorer: Explorer) -> Comparison:
         """One path. A difference counts only if no way of pairing look-alike events avoids it."""
@@ -167,7 +170,7 @@ class _Checker:
                 return comparison
             failed.append(comparison)
             policies += comparison.alternatives
-        closest = min(failed, key=lambda each: len(each.differences))
+        closest = min(failed, key=_distance)
         closest.confirm()
         return closest
 
@@ -186,6 +189,17 @@ class _Checker:
             gaps += [*_never_run(self.first), *_never_run(self.second)]
         findings = tuple(self.findings.values())
         return CheckResult(findings, tuple(self.undecided), tuple(dict.fromkeys(gaps)), self.paths)
+
+
+def _distance(comparison: Comparison) -> tuple[int, int]:
+    """Of two pairings, the one that keeps the values is likelier to name the cause."""
+    kinds = [difference.kind for difference in comparison.differences]
+    return kinds.count(Kind.VALUE), len(kinds)
+
+
+def _limited(question: Question, **limits: int) -> Question:
+    setting = question.setting
+    return question._replace(setting=setting._replace(limits=setting.limits._replace(**limits)))
 
 
 def _branch_count(op: Operation) -> int:

@@ -47,6 +47,8 @@ class Comparison:
         """Why the first program itself goes wrong on this path, so that nothing is asked."""
         self.steps = 0
         self.is_spent = False
+        self.lacks_witness = False
+        """A difference was dropped, because no input was found that takes this path."""
         self.alternatives: list[Policy] = []
         self._terms = Terms()
         self._equality = Equality(self._terms, question.setting.limits.bytes, question.seed)
@@ -167,6 +169,7 @@ class Comparison:
             except CannotDecide:
                 witness = None
         if witness is None:
+            self.lacks_witness = True
             where = question.second.where(new[0].site[0])
             self.undecided.append(
                 f"{where}: this condition is new, and no input was found for the path on which "

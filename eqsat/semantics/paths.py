@@ -37,11 +37,13 @@ class Path:
         self._equality = equality
         self._unmet: dict[Term, int] = {}
         """The first program's decisions that the second has not come to yet."""
+        self._met: dict[Term, int] = {}
+        """Those that it has. The other side may yet compute one again, in its own way."""
 
     def decide(self, term: Term, options: Sequence[int], op: Operation, iteration: int = 0) -> int:
         in_second = self._equality.terms.builder == AFTER
-        if in_second:
-            self._unmet.pop(term, None)
+        if in_second and term in self._unmet:
+            self._met[term] = self._unmet.pop(term)
         outcome = self._equality.scalar(term)
         if outcome is not None:
             return outcome
@@ -66,7 +68,8 @@ class Path:
     def _twin_outcome(self, term: Term, options: Sequence[int]) -> int | None:
         """The outcome of a predicate of the first program that this one rewrites or negates."""
         equality = self._equality
-        for other, outcome in list(islice(self._unmet.items(), _MOST_TWINS)):
+        unmet = islice(self._unmet.items(), _MOST_TWINS)
+        for other, outcome in [*unmet, *islice(self._met.items(), 2 * _MOST_TWINS)]:
             forms = [(term, outcome)]
             if options is BOOLEAN:
                 negation = equality.terms.apply(head("tf.LogicalNot", term.head.type), (term,))
@@ -76,7 +79,8 @@ class Path:
             found = next((value for form, value in forms if equality.equal(other, form)), None)
             equality.pins[other] = outcome
             if found is not None:
-                del self._unmet[other]
+                self._unmet.pop(other, None)
+                self._met.pop(other, None)
                 return found
         return None
 

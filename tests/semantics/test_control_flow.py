@@ -119,6 +119,32 @@ def test_a_wrong_count_in_a_long_loop_is_not_passed(trips, on_host, verdict):
     assert compare(before, after).verdict == verdict
 
 
+def test_a_changed_condition_in_an_open_loop_gets_an_input():
+    def program(*operands):
+        body = (
+            op("Step", "-> I", to="%step")
+            + const("%ten", 10, "I")
+            + op("FloorMod", "I, I -> I", *operands, to="%rest")
+            + op("Equal", "I, I -> B", "%rest", "%zero", to="%due")
+            + branches("If", "%due", "B", ONE, "")
+        )
+        return main(loop(op("Less", "I, I -> B", "%i", "%n", to="%go"), body))
+
+    assert kinds(program("%step", "%ten"), program("%ten", "%step"))
+
+
+def test_a_condition_may_be_computed_again_in_another_way():
+    def test(name, *operands):
+        return op("Equal", "F, F -> B", *operands, to=name)
+
+    def program(again):
+        uses = branches("If", "%a", "B", ONE, "") + branches("If", "%b", "B", TWO, "")
+        return main(test("%a", "%x", "%y") + again + uses)
+
+    assert kinds(program(test("%b", "%x", "%y")), program(test("%b", "%y", "%x"))) == set()
+    assert kinds(program(test("%b", "%x", "%y")), program(test("%b", "%y", "%y")))
+
+
 def test_effects_in_a_mapped_region_run_on_each_core():
     cores = "num_cores_per_replica = 2"
     choice = branches("If", "%p", "B", ONE, "")
