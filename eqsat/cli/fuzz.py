@@ -67,7 +67,18 @@ def main(arguments: list[str]) -> int:
     if options.replay is not None:
         return _replay(target, options.replay)
     targets = [target] if target.passes or target.partition else every_target(target)
-    tally = _run(targets, options)
+    so_far = [Tally()]
+    try:
+        tally = _run(targets, options, so_far)
+    except KeyboardInterrupt:
+        # The failures are not shrunk yet, but a long campaign must not be lost.
+        _summarise(target, so_far[0], options)
+        raise
+    _summarise(target, tally, options)
+    return 1 if tally.failures else 0 if tally.count("passed") else 3
+
+
+def _summarise(target: Target, tally: Tally, options: argparse.Namespace) -> None:
     if target.subject is None:
         _print_firings(target.rules, tally)
     _print_outcomes(tally)
@@ -78,7 +89,6 @@ def main(arguments: list[str]) -> int:
         _write_failure(failure, options)
     counts = ", ".join(f"{tally.count(status):,} {status}" for status in _STATUSES)
     print(f"{tally.count():,} programs from seed {options.seed}: {counts}")
-    return 1 if tally.failures else 0 if tally.count("passed") else 3
 
 
 def _target(parser: shared.Parser, options: argparse.Namespace) -> Target:
@@ -116,7 +126,8 @@ def _replay(target: Target, path: str) -> int:
     return {"failed": 1, "passed": 0}.get(outcome.status, 3)
 
 
-def _run(targets: list[Target], options: argparse.Namespace) -> Tally:
+def _run(targets: list[Target], options: argparse.Namespace, so_far: list[Tally]) -> Tally:
+    """`so_far` holds the tally of the shards that have finished."""
     examples = options.examples or (None if options.time else _DEFAULT_EXAMPLES)
     with (
         _executor(options) as executor,
@@ -124,6 +135,7 @@ def _run(targets: list[Target], options: argparse.Namespace) -> Tally:
     ):
 
         def progress(tally: Tally) -> None:
+            so_far[0] = tally
             bar.set_postfix(failed=tally.count("failed"), refresh=False)
             bar.update(tally.count() - bar.n)
 

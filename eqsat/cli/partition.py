@@ -7,7 +7,6 @@ import json
 import sys
 
 from eqsat.cli import options as shared
-from eqsat.engine.views import require_value_view
 from eqsat.files import read_module, write_text
 from eqsat.ir.core import Module
 from eqsat.partition.cost import CostModel
@@ -55,7 +54,6 @@ def main(arguments: list[str]) -> int:
     flags = parser.parse(arguments)
     settings = shared.settings_from(parser, flags)
     options = options_from(flags)
-    require_value_view(settings.rules, options.placement, options.algebra)
     source = read_module(flags.file)
     result = optimise(source, options, settings, flags.syntax)
     for diagnostic in dict.fromkeys([*settings.diagnostics, *result.notes]):

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from copy import copy
 from typing import NamedTuple
 
-from eqsat.engine.views import views_of
+from eqsat.engine.views import require_value_view
 from eqsat.ir.core import Module, Syntax
-from eqsat.ir.diagnostics import Diagnostic, error_at
+from eqsat.ir.diagnostics import Diagnostic
 from eqsat.partition.checks import read_past_checks
 from eqsat.partition.cost import CostModel
 from eqsat.partition.loops import IF, WHILE
@@ -38,13 +38,7 @@ def optimise(
     module: Module, options: Options, settings: Settings, syntax: Syntax | None = None
 ) -> Partitioned:
     """Refuses just what the plain pipeline refuses, and never does worse than it."""
-    for file, views in views_of(settings.rules):
-        if file.forms and "value" not in views:
-            raise error_at(
-                file.locate([*file.rules, *file.forms][0].start),
-                "the optimiser runs only value rules, and this file is in the statement view",
-                help="run it first, with `eqsat opt -eqsat-saturate --rules`",
-            )
+    require_value_view(settings.rules, options.placement, options.algebra)
     with deep_recursion():
         return _Optimiser(module, options, settings, syntax).run()
 

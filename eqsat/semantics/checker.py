@@ -187,6 +187,9 @@ class _Checker:
         gaps = list(self.gaps)
         if not self.findings:
             gaps += [*_never_run(self.first), *_never_run(self.second)]
+            has_code = any(function.blocks for function in self.second.functions.values())
+            if has_code and not self.paths and not self.undecided:
+                self.undecided["the first program has no function to run"] = None
         findings = tuple(self.findings.values())
         return CheckResult(findings, tuple(self.undecided), tuple(dict.fromkeys(gaps)), self.paths)
 

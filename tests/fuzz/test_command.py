@@ -138,3 +138,15 @@ def test_wrong_usage(arguments):
     with pytest.raises(SystemExit) as stop:
         main(["fuzz", *arguments])
     assert stop.value.code == 2
+
+
+def test_ctrl_c_keeps_the_failures_found_so_far(tmp_path, monkeypatch, capsys):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("eqsat.fuzz.campaign._shrink", interrupt)
+    assert (
+        main(["fuzz", WRAP, "--disable-rule", "wrap", "--examples", "8", "--out", "found"]) == 130
+    )
+    assert "8 programs from seed 0" in capsys.readouterr().out
+    assert list((tmp_path / "found").glob("*.mlir"))
