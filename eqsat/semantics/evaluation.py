@@ -77,17 +77,30 @@ class Plan:
         }
         """Better types for leaves whose own leave the shape open."""
         self._tolerated: set[Head] = set()
+        self.failed_alike = False
+        """In the last run an op failed that both programs have, and so did a rewritten copy."""
         self.never_finite = {t for t, _, _ in self.inner if t.built_by == BOTH and not t.closed}
         """Terms of both programs that have held only NaNs and infinities on the samples so far."""
 
     def tolerate_kept_ops(self) -> bool:
         """Lets an op that both programs have stand as uninterpreted where it fails.
 
-        Samples may never suit an op, as when its shape operand is an input. Says whether
+        Samples may never suit an op, as when its shape operand is an input. One with other users
+        than before may have moved past them, which only its real meaning can justify. Says whether
         this changed anything.
         """
         old, new = ({t.head for t, _, _ in self.inner if t.built_by & by} for by in (BEFORE, AFTER))
-        was, self._tolerated = self._tolerated, old & new
+        old_uses, new_uses = (
+            {
+                (used.head, t.head.name)
+                for t, _, uses in self.inner
+                if t.built_by & by
+                for used in uses
+            }
+            for by in (BEFORE, AFTER)
+        )
+        moved = {head for head, _ in old_uses ^ new_uses}
+        was, self._tolerated = self._tolerated, (old & new) - moved
         return was != self._tolerated
 
     def samples(self) -> list[Sample]:
@@ -130,6 +143,7 @@ class Plan:
                 values[leaf] = tensors.sample(
                     self._types.get(leaf, leaf.head.type), self.seed + leaf.number, how
                 )
+        failures: dict[bool, set[str]] = {True: set(), False: set()}
         for term, kernel, arguments in self.inner:
             if term in values:
                 continue
@@ -139,11 +153,14 @@ class Plan:
                 continue
             value = _attempt(kernel, term, operands) if kernel else None
             is_kept = term.built_by == BOTH or term.head in self._tolerated
+            if value is None and kernel:
+                failures[is_kept].add(term.head.name)
             if value is None and (is_kept or not kernel or not arguments):
                 value = self._uninterpreted(term, operands, how)
             values[term] = value
             if term in self.never_finite and (value is None or _has_finite(value)):
                 self.never_finite.remove(term)
+        self.failed_alike = not failures[True].isdisjoint(failures[False])
         return values
 
     def _uninterpreted(self, term: Term, operands: list[Array], how: Sample) -> Array:
@@ -305,7 +322,7 @@ class Evaluator:
                 self._spend(plan.bytes + _STEP_BYTES * len(plan.inner))
                 values = plan.run(how)
                 expected, found = values[first.oldest()], values[second.oldest()]
-                if expected is None:
+                if expected is None or (found is None and plan.failed_alike):
                     continue
                 ran = True
                 if found is None or not tensors.identical(expected, found):
