@@ -45,15 +45,18 @@ def process(command: Sequence[object], repeats: int) -> Usage:
     return min(runs)
 
 
-def warm_eqsat(text: str, passes: Sequence[str], repeats: int) -> float:
-    """The least time to parse, verify, transform and print, once the rules are compiled."""
-    times = []
-    for _ in range(repeats + 1):
-        gc.collect()
-        start = time.perf_counter()
-        eqsat.print_module(eqsat.run_passes(eqsat.parse(text), passes))
-        times.append(time.perf_counter() - start)
-    return min(times)
+def by_turns(ours: Sequence[object], theirs: Sequence[object], repeats: int) -> tuple[Usage, Usage]:
+    """The best run of each command. They alternate, since a shared machine's speed drifts."""
+    pairs = [(process(ours, 1), process(theirs, 1)) for _ in range(repeats)]
+    return min(own for own, _ in pairs), min(other for _, other in pairs)
+
+
+def warm_eqsat(text: str, passes: Sequence[str]) -> float:
+    """The time to parse, verify, transform and print. The first call also compiles the rules."""
+    gc.collect()
+    start = time.perf_counter()
+    eqsat.print_module(eqsat.run_passes(eqsat.parse(text), passes))
+    return time.perf_counter() - start
 
 
 class WarmTensorFlow:
@@ -64,16 +67,13 @@ class WarmTensorFlow:
             [ORACLE, "--serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
 
-    def seconds(self, text: str, passes: Sequence[str], repeats: int) -> float:
+    def seconds(self, text: str, passes: Sequence[str]) -> float:
         request = json.dumps({"text": text, "pipeline": ",".join(passes), "diagnostics": False})
-        times = []
-        for _ in range(repeats):
-            print(request, file=self._server.stdin, flush=True)
-            reply = json.loads(self._server.stdout.readline())
-            if "output" not in reply:
-                raise RuntimeError(f"TensorFlow refused the benchmark: {reply}"[:1000])
-            times.append(reply["seconds"])
-        return min(times)
+        print(request, file=self._server.stdin, flush=True)
+        reply = json.loads(self._server.stdout.readline())
+        if "output" not in reply:
+            raise RuntimeError(f"TensorFlow refused the benchmark: {reply}"[:1000])
+        return reply["seconds"]
 
     def close(self) -> None:
         self._server.communicate()

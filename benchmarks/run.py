@@ -18,23 +18,25 @@ from importlib.metadata import version
 from pathlib import Path
 
 import shapes
-from measure import EQSAT, ORACLE, WarmTensorFlow, process, warm_eqsat
+from measure import EQSAT, ORACLE, WarmTensorFlow, by_turns, process, warm_eqsat
 
 import eqsat
+from eqsat.passes.pipeline import (
+    CLUSTER,
+    EXPANSION,
+    EXTRACT,
+    HEAD_TAIL,
+    HOIST,
+    MARK,
+    OUTLINE,
+    SIMPLIFY,
+    TOKENS,
+    WRAP,
+)
 
 WORKLOADS = sorted((Path(__file__).parents[1] / "examples/workloads").glob("*.mlir"))
 SMALL_BYTES = 100_000
 
-WRAP = "tf-outside-compiled-to-host-launch"
-HOIST = "tf-device-host-launch-to-outside-compiled"
-CLUSTER = "tf-tpu-outside-compilation-cluster"
-MARK = "tf-mark-ops-for-outside-compilation"
-EXPANSION = "tf-tpu-host-computation-expansion"
-HEAD_TAIL = "tf-extract-head-tail-outside-compilation"
-EXTRACT = "tf-extract-outside-compilation"
-OUTLINE = "eqsat-outline-device"
-TOKENS = "xla-legalize-tf-communication"
-SIMPLIFY = "eqsat-simplify-tokens"
 SPLIT = [MARK, HEAD_TAIL, EXTRACT]
 
 Row = list[str]
@@ -56,13 +58,22 @@ def whole_process(repeats: int, _: Path) -> Iterator[Row]:
     inputs |= {path.stem: [path] for path in WORKLOADS if path not in small}
     for name, paths in inputs.items():
         for label, passes in (("wrap", [WRAP]), ("mark, head-tail, extract", SPLIT)):
-            ours = [process([*EQSAT, "opt", p, *flags(passes)], repeats) for p in paths]
-            theirs = [process([ORACLE, p, *flags(passes)], repeats) for p in paths]
+            pairs = [
+                by_turns([*EQSAT, "opt", p, *flags(passes)], [ORACLE, p, *flags(passes)], repeats)
+                for p in paths
+            ]
+            ours, theirs = zip(*pairs, strict=True)
             own, other = (
                 math.prod(run.seconds for run in runs) ** (1 / len(runs)) for runs in (ours, theirs)
             )
             memory = max(run.megabytes for run in ours)
             yield [name, label, f"{own:.2f}", f"{other:.2f}", f"{other / own:.1f}", f"{memory:.0f}"]
+    largest = max(WORKLOADS, key=lambda path: path.stat().st_size)
+    for placement in ("keep", "free"):
+        command = [*EQSAT, "partition", largest, "--placement", placement]
+        (own, memory), (other, _) = by_turns(command, [ORACLE, largest, *flags(SPLIT)], repeats)
+        times = [f"{own:.2f}", f"{other:.2f}", f"{other / own:.1f}"]
+        yield [largest.stem, f"partition, {placement}", *times, f"{memory:.0f}"]
 
 
 def in_process(repeats: int, _: Path) -> Iterator[Row]:
@@ -79,8 +90,11 @@ def in_process(repeats: int, _: Path) -> Iterator[Row]:
                 "mark, head-tail, extract": (ordinary, SPLIT),
             }
             for label, (text, passes) in cases.items():
-                own = warm_eqsat(text, passes, repeats)
-                other = tensorflow.seconds(text, passes, 1 if passes == [CLUSTER] else repeats)
+                pairs = [
+                    (warm_eqsat(text, passes), tensorflow.seconds(text, passes))
+                    for _ in range(repeats + 1)
+                ]
+                own, other = map(min, zip(*pairs, strict=True))
                 times = [f"{1000 * own:,.0f}", f"{1000 * other:,.0f}"]
                 yield [label, f"{size:,}", *times, f"{own / other:.2f}"]
 
