@@ -33,11 +33,10 @@ class Optimiser(NamedTuple):
         return Product(output, cause, tuple(diagnostics), result.report())
 
     def _doubt(self, before: Module, after: Module, settings: Settings) -> tuple[Cause, str] | None:
-        from eqsat.semantics import Verdict, check
+        from eqsat.partition.verdict import check_result
+        from eqsat.semantics import Verdict
 
-        same_side = self.options.placement == "keep" and not settings.rules.files
-        strict = self.options.strict_order
-        outcome = check(before, after, strict_order=strict, same_side=same_side, ops=settings.ops)
+        outcome = check_result(before, after, self.options, settings)
         if outcome.verdict is Verdict.NO_DIFFERENCE:
             return None
         cause: Cause = "different" if outcome.verdict is Verdict.DIFFERENT else "undecided"

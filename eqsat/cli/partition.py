@@ -59,7 +59,7 @@ def main(arguments: list[str]) -> int:
     for diagnostic in dict.fromkeys([*settings.diagnostics, *result.notes]):
         print(diagnostic, file=sys.stderr)
     shared.report_statistics(flags, settings.statistics)
-    status = _check(source, result.module, flags, settings) if flags.check else 0
+    status = _check(source, result.module, options, settings) if flags.check else 0
     if status == _DIFFERENT:
         return status
     if flags.report is not None:
@@ -78,12 +78,10 @@ def _report(result: Partitioned, path: str) -> str:
     return json.dumps(result.report(), indent=2) + "\n"
 
 
-def _check(source: Module, result: Module, flags: argparse.Namespace, settings: Settings) -> int:
-    from eqsat.semantics import Verdict, check
+def _check(source: Module, result: Module, options: Options, settings: Settings) -> int:
+    from eqsat.partition.verdict import check_result
+    from eqsat.semantics import Verdict
 
-    same_side = flags.placement == "keep" and not flags.rules
-    outcome = check(
-        source, result, strict_order=flags.strict_order, same_side=same_side, ops=settings.ops
-    )
+    outcome = check_result(source, result, options, settings)
     print(outcome, file=sys.stderr)
     return {Verdict.DIFFERENT: _DIFFERENT, Verdict.UNDECIDED: _UNDECIDED}.get(outcome.verdict, 0)

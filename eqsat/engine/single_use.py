@@ -23,7 +23,7 @@ class _EmptyTable:
 
 
 class SingleUseDatabase(Database):
-    """On a small program most of the time goes into compiling, and half the rules never match.
+    """On a small program most of the time goes into compiling, and many rules never match.
 
     A rule cannot match while a table in its query is empty. So it is compiled only when its
     ruleset runs, and then only if those tables have rows, or get them from another such rule.
