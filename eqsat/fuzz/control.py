@@ -61,6 +61,12 @@ def case(b: Statements, dice: Dice) -> None:
     _branches(b, dice, "tf.CaseRegion", b.need(dice, INTEGER), 1 + dice.below(3))
 
 
+def _goes_on(b: Statements, dice: Dice, counter: Value, limit: Value) -> list[Value]:
+    name = dice.pick(["tf.Less", "tf.LessEqual", "tf.Less", "tf.Greater", "tf.GreaterEqual"])
+    operands = [counter, limit] if "Less" in name else [limit, counter]
+    return list(b.emit(name, operands, [BOOLEAN], marked=b.may_mark and dice.chance(0.15)))
+
+
 def loop(b: Statements, dice: Dice) -> None:
     """A loop with a counter, whose start, step and limit are constants more often than not."""
     marked, effects = b.marks and dice.chance(0.4), b.effects
@@ -70,9 +76,11 @@ def loop(b: Statements, dice: Dice) -> None:
     carried = [start, *_some(b, dice)]
     with b.inside(marked), b.scope(types_of(carried)) as condition:
         b.run_nested(in_condition)
-        name, operands = dice.pick(["tf.Less", "tf.LessEqual"]), [condition.arguments[0], limit]
-        on_host = b.may_mark and dice.chance(0.15)
-        b.add("tf.Yield", b.emit(name, operands, [BOOLEAN], marked=on_host))
+        tests = _goes_on(b, dice, condition.arguments[0], limit)
+        if dice.chance(0.2):
+            tests += _goes_on(b, dice, condition.arguments[0], b.constant(2, INTEGER))
+            tests = list(b.add("tf.LogicalAnd", tests, [BOOLEAN]))
+        b.add("tf.Yield", tests)
     with b.inside(marked), b.scope(types_of(carried)) as body:
         b.run_nested(in_body)
         others = _fill(b, dice, types_of(carried[1:]))

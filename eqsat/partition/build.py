@@ -14,7 +14,7 @@ from eqsat.partition.levels import Levelled
 from eqsat.partition.schedule import Exchange, Schedule
 from eqsat.partition.skeleton import BOTH, DEVICE, CannotOptimise
 from eqsat.passes.grouping import is_transferable
-from eqsat.passes.plan import Group
+from eqsat.passes.plan import Count, Group
 from eqsat.tf.ops import MARKER
 
 
@@ -46,7 +46,7 @@ class Draft:
         self.groups: list[Group] = []
         self.head: list[Operation] = []
         self.tail: list[Operation] = []
-        self.trip_counts: dict[Operation, int] = {}
+        self.trip_counts: dict[Operation, Count] = {}
         self.predicates: dict[Operation, Value] = {}
         self.renamed: dict[Value, Value] = {}
         """The results of clusters that only repeat another value."""

@@ -9,8 +9,9 @@ from eqsat.engine.sites import captured
 from eqsat.ir import types
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.ir.structure import TERMINATORS
-from eqsat.partition.loops import CASE, IF, WHILE
+from eqsat.partition.loops import CASE, IF, WHILE, trip_count
 from eqsat.partition.traffic import CLUSTER, Survey
+from eqsat.passes.plan import Count
 from eqsat.tf.ops import MAP_MARKER, MARKER, is_marked
 
 
@@ -49,7 +50,7 @@ class Skeleton:
         self.side: dict[Operation, Side] = {}
         """The ops of those blocks in textual order, but for the terminators."""
         self.depth = {self.root: 0}
-        self.trip_counts: dict[Operation, int] = {}
+        self.trip_counts: dict[Operation, Count] = {}
         self._host_ops: set[Operation] = set()
         self._holders: set[Operation] = set()
         self._find_host_ops()
@@ -115,8 +116,9 @@ class Skeleton:
             if op.name not in (IF, CASE, WHILE):
                 raise CannotOptimise(op, f"a host op is nested in {op.name}")
             self.side[op] = BOTH
-            if (trips := self.survey.trips.get(op)) is not None:
-                self.trip_counts[op] = trips
+            trips = trip_count(op, self.survey.sites.producer) if op.name == WHILE else None
+            if trips is not None:
+                self.trip_counts[op] = Count(trips, self.survey.trips[op] is not None)
             for inner in op.blocks:
                 self.blocks.append(inner)
                 self.depth[inner] = self.depth[block] + 1

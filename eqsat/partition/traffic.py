@@ -11,7 +11,7 @@ from eqsat.engine.sites import Sites
 from eqsat.ir.core import Block, Module, Operation, Value
 from eqsat.ir.structure import TERMINATORS
 from eqsat.partition.cost import CostModel, is_data, static_bytes, work_bytes
-from eqsat.partition.loops import CASE, IF, WHILE, region_runs, trip_count
+from eqsat.partition.loops import CASE, IF, WHILE, priced_trips, region_runs
 
 CLUSTER = "tf_device.cluster"
 HOST_COMPUTE = "tf._XlaHostComputeMlir"
@@ -55,7 +55,7 @@ class Survey:
         """The blocks of clusters, at any depth."""
         self.forwarded: dict[Value, Value] = {}
         """For a value that is only another one passed on, that other one."""
-        self.trips = {loop: trip_count(loop, sites.producer) for loop in sites.named(WHILE)}
+        self.trips = {loop: priced_trips(loop, sites.producer) for loop in sites.named(WHILE)}
         self._owner = {value: op for block, op in sites.owner.items() for value in block.arguments}
         # A host loop that receives its predicate runs as often as the device's.
         by_key = {k: n for loop, n in self.trips.items() if n is not None for k in _keys(loop)}

@@ -40,7 +40,10 @@ def _supply_plan(job: Job, plan: Plan) -> list[Operation]:
         for table, is_set in flags.items():
             if is_set:
                 facts[table].append((number,))
-    facts["trip-count"].extend([(site[loop], trips) for loop, trips in plan.trip_counts.items()])
+    for loop, count in plan.trip_counts.items():
+        facts["trip-count"].append((site[loop], count.trips))
+        if not count.is_priced:
+            facts["unpriced-count"].append((site[loop],))
     for branch, value in plan.predicates.items():
         facts["own-predicate"].append((site[branch], sites.value(value)))
 

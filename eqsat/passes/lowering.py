@@ -57,7 +57,7 @@ def _carried_over(plan: Plan, before: Module, after: Module) -> Plan:
     ]
     return Plan(
         groups,
-        trip_counts={ops[loop]: trips for loop, trips in plan.trip_counts.items()},
+        trip_counts={ops[loop]: count for loop, count in plan.trip_counts.items()},
         predicates={ops[branch]: values[value] for branch, value in plan.predicates.items()},
     )
 

@@ -36,6 +36,14 @@ class Group(NamedTuple):
     """The device must not go on before `ops` are done. With no outputs, a dummy is sent back."""
 
 
+class Count(NamedTuple):
+    """How often a loop runs."""
+
+    trips: int
+    is_priced: bool = True
+    """The cost model can read this from the loop. Otherwise it must not from the twin either."""
+
+
 class Plan(NamedTuple):
     """How to split every cluster of a module. Markers play no part, and are all removed."""
 
@@ -44,7 +52,7 @@ class Plan(NamedTuple):
     head: Collection[Operation] = ()
     """Ops of a cluster's own block that run on the host before it, in their textual order."""
     tail: Collection[Operation] = ()
-    trip_counts: Mapping[Operation, int] = {}
+    trip_counts: Mapping[Operation, Count] = {}
     """Loops whose twin counts its iterations for itself, so that no predicate is sent."""
     predicates: Mapping[Operation, Value] = {}
     """Ifs and Cases whose twin tests a value of the host's own, which an op of a group makes."""
