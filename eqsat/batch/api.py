@@ -32,6 +32,7 @@ def run_batch(
     algebra: bool = True,
     strict_order: bool = False,
     move_floats: bool = True,
+    move_gathers: bool = True,
     cost_model: CostModel | None = None,
     check: bool = False,
     syntax: Syntax | None = None,
@@ -59,7 +60,8 @@ def run_batch(
     settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits)
     settings.host_mesh = checked_host_mesh(host_mesh)
     names = pass_names(passes, Location("eqsat batch"))
-    options = Options(placement, algebra, strict_order, move_floats, cost_model or CostModel())
+    model = cost_model or CostModel()
+    options = Options(placement, algebra, strict_order, move_floats, model, move_gathers)
     if names if partition else check or options != Options():
         raise ValueError("give either passes, or partition=True and the optimiser's options")
     options.validate()

@@ -31,6 +31,7 @@ def build_parser() -> shared.Parser:
     )
     add("--no-algebra", action="store_true", help="with free: leave out the algebraic rules")
     add("--no-move-floats", action="store_true", help="with free: float arithmetic keeps its side")
+    add("--no-move-gathers", action="store_true", help="with free: the host keeps its gathers")
     add("--strict-order", action="store_true", help="order conflicting effects across the sides")
     add("--cost-model", metavar="FILE", help="prices, odds and limits, in TOML")
     add("--check", action="store_true", help="compare the result with the input, as eqsat check")
@@ -45,7 +46,12 @@ def build_parser() -> shared.Parser:
 def options_from(flags: argparse.Namespace) -> Options:
     model = CostModel() if flags.cost_model is None else CostModel.from_toml(flags.cost_model)
     return Options(
-        flags.placement, not flags.no_algebra, flags.strict_order, not flags.no_move_floats, model
+        placement=flags.placement,
+        algebra=not flags.no_algebra,
+        strict_order=flags.strict_order,
+        move_floats=not flags.no_move_floats,
+        move_gathers=not flags.no_move_gathers,
+        model=model,
     )
 
 

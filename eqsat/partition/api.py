@@ -23,6 +23,7 @@ def partition_module(
     algebra: bool = True,
     strict_order: bool = False,
     move_floats: bool = True,
+    move_gathers: bool = True,
     cost_model: CostModel | None = None,
     syntax: Syntax | None = None,
     rules: Path | Iterable[Path] = (),
@@ -38,7 +39,8 @@ def partition_module(
     The result holds the new module, its traffic, and the same for the TensorFlow-compatible
     pipeline. The arguments from `rules` on are those of `run_passes`.
     """
-    options = Options(placement, algebra, strict_order, move_floats, cost_model or CostModel())
+    model = cost_model or CostModel()
+    options = Options(placement, algebra, strict_order, move_floats, model, move_gathers)
     options.validate()
     settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits, statistics)
     result = optimise(module, options, settings, syntax)

@@ -26,6 +26,8 @@ _FEW_BYTES = 8192
 """So many bytes may cross in any plan, however few the plain pipeline sends."""
 _SURCHARGES = (1 / 32, 1 / 4, 2)
 """For a plan that sends too much: what its extra bytes are made to cost, as shares of its gain."""
+_UNCHECKED = "this gather now runs on the device, which does not stop at an index out of range"
+_KEEP_GATHERS = "--no-move-gathers keeps it on the host"
 
 
 class _Candidate(NamedTuple):
@@ -161,6 +163,8 @@ class _Optimiser:
         module = self._marked
         if best.search is not None:
             yield from best.search.notes
+            for op in best.search.unchecked_gathers:
+                yield Diagnostic(module.locate(op), _UNCHECKED, "note", help=_KEEP_GATHERS)
         elif self._obstacles:
             yield self._obstacles[0]
         else:

@@ -19,6 +19,7 @@ class Options(NamedTuple):
     strict_order: bool = False
     move_floats: bool = True
     model: CostModel = CostModel()
+    move_gathers: bool = True
 
     def validate(self) -> None:
         """Raise `ValueError` if a field is out of range."""
@@ -58,7 +59,7 @@ class Partitioned(NamedTuple):
     solver: str
     round_trips: tuple[RoundTrip, ...]
     notes: tuple[Diagnostic, ...]
-    """Where and why the plain grouping was used, and a cap that could not be met."""
+    """Where and why the plain grouping was used, a gather that left the host, and an unmet cap."""
 
     def report(self) -> dict[str, Any]:
         """The contents of `--report FILE.json`."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from eqsat.engine.saturation import Stop
-from eqsat.engine.value_graph import ValueGraph
+from eqsat.engine.value_graph import Node, ValueGraph
 from eqsat.engine.values import saturate_values
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.diagnostics import Diagnostic, EqsatError
@@ -46,6 +46,7 @@ class Search:
         self.limits: list[str] = []
         self.round_trips: list[RoundTrip] = []
         self.notes: list[Diagnostic] = []
+        self.unchecked_gathers: list[Operation] = []
         self.options = options
         self._settings = settings
         self._job = Job(marked, statements)
@@ -95,7 +96,7 @@ class Search:
         options = self.options
         skeleton = Skeleton(cluster, self._survey)
         graph = self._saturate(skeleton)
-        placement = Placement(skeleton, graph, self._settings.ops, options.placement == "free")
+        placement = Placement(skeleton, graph, self._settings.ops, options)
         ordering = Ordering(skeleton, self._job, options.strict_order)
         choices = Choices(skeleton, placement, ordering, self._wanted)
         chosen, bound, limit = solve(choices)
@@ -105,6 +106,9 @@ class Search:
             self.lower_bound += sum([self._survey.runs[block] * n for block, n in bound.items()])
         self.limits += [limit] if limit else []
         self.round_trips += explain(choices, chosen, order)
+        picked = [(choices.goals[goal].side, each.subject) for goal, each in chosen.pick.items()]
+        nodes = [(side, node) for side, node in picked if isinstance(node, Node)]
+        self.unchecked_gathers += placement.unchecked_gathers(nodes)
         return Builder(choices, chosen, order)
 
     def _saturate(self, skeleton: Skeleton) -> ValueGraph:

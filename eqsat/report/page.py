@@ -74,6 +74,7 @@ def _header(result: Partitioned) -> Markup:
     flags = [f"eqsat partition --placement {options.placement}"]
     flags += ["--no-algebra"] * (not options.algebra) + ["--strict-order"] * options.strict_order
     flags += ["--no-move-floats"] * (not options.move_floats)
+    flags += ["--no-move-gathers"] * (not options.move_gathers)
     figures = [
         ("Modelled cost", theirs.cost, ours.cost, number),
         ("Round trips", theirs.round_trips, ours.round_trips, number),

@@ -30,6 +30,13 @@ def test_the_module_the_table_and_the_report(tmp_path, capfd):
         ).items()
 
 
+@pytest.mark.parametrize(("flags", "notes"), [([], 2), (["--no-move-gathers"], 0)])
+def test_gathers_that_leave_the_host_get_a_note(flags, notes, capfd):
+    names = str(EXAMPLES / "workloads" / "algebra" / "hash_chosen_names.mlir")
+    assert main(["partition", names, "--placement", "free", *flags]) == 0
+    assert capfd.readouterr().err.count("note: this gather now runs on the device") == notes
+
+
 def test_check_stops_a_wrong_rule_before_anything_is_written(tmp_path, capfd):
     rules, output = tmp_path / "wrong.egg", tmp_path / "out.mlir"
     rules.write_text('(rewrite (Op1 "tf.Relu" x _ _) x) (set (price "tf.Relu") 1)')

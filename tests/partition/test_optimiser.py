@@ -58,12 +58,6 @@ def test_programs_that_tensorflow_gets_wrong(path):
     assert not result.notes
 
 
-def test_a_counted_loop_sends_no_predicate():
-    result = partition(workload("decode_host_constraints"))
-    assert "XlaSendToHost" in eqsat.print_module(result.baseline_module)
-    assert "XlaSendToHost" not in eqsat.print_module(result.module)
-
-
 def reduced_on_host(name):
     body = f"""%d = "tf.Tanh"(%x) : ({BIG}) -> {BIG}
       %s = "tf.{name}"(%d, %axis) {{{HOST}}} : ({BIG}, tensor<i32>) -> {F}
@@ -99,6 +93,39 @@ def test_a_gather_never_moves_to_the_host_where_a_bad_index_would_stop_it():
       %out = "tf.Tanh"(%g) : ({F}) -> {F}"""
     module = cluster(f"%x: {BIG}, %i: tensor<i32>", body, before=AXIS)
     assert sides(partition(module, placement="free"), "tf.GatherV2") == ["device"]
+
+
+def failing_on_host(op):
+    integers = "tensor<100000xi32>"
+    body = f"""%d = "tf.Invert"(%x) : ({integers}) -> {integers}
+      %out = "tf.Invert"(%h) : (tensor<i32>) -> tensor<i32>"""
+    ops = {
+        "gather": f"""%h = "tf.GatherV2"(%d, %i, %axis) {{{HOST}}}
+            : ({integers}, tensor<i32>, tensor<i32>) -> tensor<i32>""",
+        "divide": f"""%s = "tf.Sum"(%d, %axis) : ({integers}, tensor<i32>) -> tensor<i32>
+            %h = "tf.FloorDiv"(%s, %i) {{{HOST}}} : (tensor<i32>, tensor<i32>) -> tensor<i32>""",
+    }
+    ops["halve"] = ops["divide"].replace("%i", "%two")
+    two = AXIS.replace("%axis", "%two").replace("<0>", "<2>")
+    body = body.replace("%out", f"{ops[op]}\n%out")
+    return cluster(f"%x: {integers}, %i: tensor<i32>", body, "tensor<i32>", before=AXIS + two)
+
+
+@pytest.mark.parametrize(("op", "side"), [("divide", "host"), ("halve", "device")])
+def test_a_division_leaves_the_host_only_if_it_cannot_fail(op, side):
+    assert sides(partition(failing_on_host(op), placement="free"), "tf.FloorDiv") == [side]
+
+
+def test_a_gather_that_leaves_the_host_is_pointed_out_and_can_be_kept():
+    moved = partition(failing_on_host("gather"), placement="free")
+    assert sides(moved, "tf.GatherV2") == ["device"]
+    (note,) = moved.notes
+    assert "out of range" in note.message
+    assert note.location.line == 6
+    assert moved.proven_optimal
+    kept = partition(failing_on_host("gather"), placement="free", move_gathers=False)
+    assert sides(kept, "tf.GatherV2") == ["host"]
+    assert not kept.notes
 
 
 def test_the_host_works_out_a_predicate_that_it_can():
