@@ -68,9 +68,9 @@ def main(arguments: list[str]) -> int:
     status = _check(source, result.module, options, settings) if flags.check else 0
     if status == _DIFFERENT:
         return status
+    write_text(flags.output, print_module(result.module))
     if flags.report is not None:
         write_text(flags.report, _report(result, flags.report))
-    write_text(flags.output, print_module(result.module))
     if not flags.quiet:
         print(result.table(), file=sys.stderr)
     return 1 if any(each.severity == "error" for each in settings.diagnostics) else status

@@ -98,6 +98,12 @@ def built_in_files(names: Iterable[str], options: RuleOptions) -> list[RuleFile]
     return files if options.edit is None else [options.edit(file) for file in files]
 
 
+def is_whole(name: str, options: RuleOptions) -> bool:
+    """Whether no rule of a built-in file is disabled."""
+    files = built_in_files([name], options) if options.disabled else []
+    return all(rule.name not in options.disabled for file in files for rule in file.rules)
+
+
 def _is_shipped(file: RuleFile) -> bool:
     path = os.path.join(rules_directory(RuleOptions()), os.path.basename(file.path))
     return os.path.isfile(path) and read_rule_file(path).text == file.text

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
+from eqsat.engine.rulefiles import is_whole
 from eqsat.engine.sites import captured
 from eqsat.ir.core import Module, Operation, Value
-from eqsat.ir.types import RESOURCE
+from eqsat.ir.structure import TERMINATORS
 from eqsat.partition.mobility import CHEAP
 from eqsat.passes.job import Job, Pass, Settings
 from eqsat.passes.runner import Runner
@@ -14,13 +16,14 @@ from eqsat.tf.calls import callees
 from eqsat.tf.ops import is_marked
 
 CHECK = "tf.CheckNumerics"
-_RULES = ("read-past-check", "collect-check", "acknowledge-checks")
+_MESSAGES = (CHECK, "tf.Assert", "tf.Print", "tf.PrintV2")
+_KEPT_STATE = re.compile(r"(write|free):(?!Summary|RandomGenerator|MustExecute)")
 
 
 def read_past_checks(module: Module, settings: Settings) -> Module:
     """The module with its checks off the device's path, or `module` itself if none can be."""
-    is_wanted = settings.rules.disabled.isdisjoint(_RULES)
-    if not is_wanted or not any(op.name == CHECK for op in module.op.walk()):
+    has_checks = any(op.name == CHECK for op in module.op.walk())
+    if not has_checks or not is_whole("checks", settings.rules):
         return module
     bypass = Pass(("checks",), _prepare)
     return Runner([bypass], module, settings).run(bypass, module)
@@ -28,7 +31,7 @@ def read_past_checks(module: Module, settings: Settings) -> Module:
 
 def _prepare(job: Job) -> list[Operation]:
     site = job.sites.site
-    has_writes = any(_may_write_variable(op, job) for op in reversed(job.sites.ops))
+    has_writes = any(_lasts(op, job) for op in reversed(job.sites.ops))
     focus = []
     for cluster in job.clusters:
         end = cluster.body.operations[-1]
@@ -47,7 +50,7 @@ def _prepare(job: Job) -> list[Operation]:
 
 
 def _bypassable(cluster: Operation, written: set[Value], job: Job) -> list[Operation]:
-    """`written` are the returned values that may reach a variable."""
+    """`written` are the returned values that may reach an op whose effect lasts."""
     ops = cluster.body.operations[:-1]
     on_device = [op for op in ops if not is_marked(op) and op.name != "tf.Const"]
     wanted = {v for op in ops if not is_marked(op) or op.name in CHEAP for v in captured(op)}
@@ -81,15 +84,18 @@ def _must_wait(op: Operation, job: Job) -> bool:
     """Whether `op` does something that a failed check would have prevented, and that lasts."""
     if op.name == CHECK or not job.effects.has_effects(op):
         return False
-    return not is_marked(op) or any(_may_write_variable(inner, job) for inner in op.walk())
+    return not is_marked(op) or any(_lasts(inner, job) for inner in op.walk())
 
 
-def _may_write_variable(op: Operation, job: Job) -> bool:
-    if op.regions or not any(RESOURCE in value.type for value in op.operands):
-        return bool(callees(op))
+def _lasts(op: Operation, job: Job) -> bool:
+    """Whether `op` itself may store its operands: in a variable, a table or a file, not a log."""
+    if callees(op):
+        return True
+    if op.regions or not op.operands or op.name in TERMINATORS or op.name in _MESSAGES:
+        return False
     info = job.settings.ops[op.name]
     is_known = info.effect_class in ("pure", "declared")
-    return bool(callees(op)) or not is_known or "write:Variable" in info.effects
+    return not is_known or _KEPT_STATE.search(info.effects) is not None
 
 
 def _only_leaves(result: Value, job: Job) -> bool:

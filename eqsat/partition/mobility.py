@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 
 from eqsat.engine.value_graph import CONSTANT
 from eqsat.engine.values import is_expression
 from eqsat.ir import types
 from eqsat.ir.core import Operation, Value
 from eqsat.partition.loops import WHILE
-from eqsat.partition.skeleton import BOTH, HOST, Skeleton
+from eqsat.partition.skeleton import BOTH, HOST, Side, Skeleton
 from eqsat.tf.ops import OpTable
 
 _ALL = 4
@@ -41,7 +42,11 @@ CHEAP = {
 """Ops that take time in proportion to their data. The operands from this index on give shapes or
 axes, which the device's compiler needs as constants."""
 
-DIVISIONS = frozenset({"tf.FloorDiv", "tf.FloorMod", "tf.RealDiv", "tf.Reciprocal"})
+_FLOATS_ONLY = ("tf.Mean", "tf.RealDiv", "tf.Reciprocal")
+"""On integers, the two sides overflow differently in a mean, and the host has neither division."""
+_NO_WIDE_UNSIGNED = ("tf.ClipByValue", "tf.Tile")
+_HOST_RANK = 5
+"""The host's kernels broadcast no more dimensions than this."""
 
 _PLAIN_ELEMENT = re.compile(r"i1|u?i(8|16|32|64)|bf16|f(16|32|64)")
 
@@ -55,6 +60,23 @@ def is_plain(type: str) -> bool:
 
 def is_float(type: str) -> bool:
     return types.element_type(type).startswith(("f", "bf", "complex"))
+
+
+def is_cheap(name: str, value_types: Sequence[str]) -> bool:
+    """Whether an op is cheap, and means the same on both sides. Its result's type comes first."""
+    is_alike = name not in _FLOATS_ONLY or is_float(value_types[0])
+    return name in CHEAP and is_alike and all(map(is_plain, value_types))
+
+
+def suits(side: Side, name: str, value_types: Sequence[str]) -> bool:
+    """Whether a side has a true kernel for one of the `CHEAP` ops on these types."""
+    elements = set(map(types.element_type, value_types))
+    if side is not HOST:
+        # A TPU emulates f64 with fewer bits.
+        return "f64" not in elements
+    ranks = [len(each.shape or ()) for each in map(types.as_tensor, value_types) if each]
+    lacks_type = name in _NO_WIDE_UNSIGNED and not elements.isdisjoint(("ui16", "ui32", "ui64"))
+    return max(ranks, default=0) <= _HOST_RANK and not lacks_type
 
 
 def choose_expressions(

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from copy import copy
 from typing import NamedTuple
 
+from eqsat.engine.sites import Sites
 from eqsat.engine.views import require_value_view
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Diagnostic
 from eqsat.partition.checks import read_past_checks
 from eqsat.partition.cost import CostModel
-from eqsat.partition.loops import IF, WHILE
+from eqsat.partition.loops import IF, WHILE, priced_trips
 from eqsat.partition.packing import pack_scalars
 from eqsat.partition.result import Options, Partitioned
 from eqsat.partition.search import Search, fallback_note
@@ -179,13 +180,20 @@ class _Optimiser:
 
 
 def _unused_lines(module: Module, model: CostModel) -> Iterator[Diagnostic]:
-    """The entries of the cost model that name no op, as after the program was edited."""
+    """The entries of the cost model that name no op, or a loop that gives its own count."""
     for key, name, lines in (("trips", WHILE, model.trips), ("odds", IF, model.odds)):
         ops = module.op.walk() if lines else ()
         known = {module.locate(op).line for op in ops if op.name == name}
         for line in sorted(lines.keys() - known):
             message = f"the cost model gives {key} for line {line}, which has no {name}"
             yield Diagnostic(module.locate(module.op), message, "warning")
+    if model.trips:
+        sites = Sites(module)
+        for loop in sites.named(WHILE):
+            where, trips = module.locate(loop), priced_trips(loop, sites.producer)
+            if trips is not None and model.trips.get(where.line, trips) != trips:
+                message = f"this loop makes {trips:,} trips, so the cost model's number is not used"
+                yield Diagnostic(where, message, "warning")
 
 
 def _is_bargain(candidate: _Candidate, other: _Candidate) -> bool:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
+from eqsat.engine.rulefiles import is_whole
 from eqsat.ir import types
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.partition.mobility import is_plain
@@ -14,14 +15,13 @@ from eqsat.passes.job import Job, Pass, Settings
 from eqsat.passes.runner import Runner
 
 _PARALLEL = "tf_device.parallel_execute"
-_RULES = ("pack-scalars", "unpack-scalars")
 
 _Stop = tuple[Operation, int]
 """An op on a bundle's way, and how far the scalars' indices are shifted in it."""
 
 
 def pack_scalars(module: Module, settings: Settings) -> Module:
-    if not settings.rules.disabled.isdisjoint(_RULES):
+    if not is_whole("packing", settings.rules):
         return module
     packing = Pass(("packing",), lambda job: _Bundler(job).focus)
     return Runner([packing], module, settings).run(packing, module)

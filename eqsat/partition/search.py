@@ -108,7 +108,7 @@ class Search:
         self.round_trips += explain(choices, chosen, order)
         picked = [(choices.goals[goal].side, each.subject) for goal, each in chosen.pick.items()]
         nodes = [(side, node) for side, node in picked if isinstance(node, Node)]
-        self.unchecked_gathers += placement.unchecked_gathers(nodes)
+        self.unchecked_gathers += placement.risks.unchecked_gathers(nodes)
         return Builder(choices, chosen, order)
 
     def _saturate(self, skeleton: Skeleton) -> ValueGraph:

@@ -46,6 +46,12 @@ def test_check_stops_a_wrong_rule_before_anything_is_written(tmp_path, capfd):
     assert not output.exists()
 
 
+def test_there_is_no_report_of_a_module_that_could_not_be_written(tmp_path):
+    output, report = tmp_path / "missing" / "out.mlir", tmp_path / "report.json"
+    assert main(["partition", LOOKUPS, "-o", str(output), "--report", str(report)]) == 1
+    assert not report.exists()
+
+
 def test_the_report_cannot_overwrite_the_module():
     with pytest.raises(SystemExit, match="2"):
         main(["partition", LOOKUPS, "--report", "-"])

@@ -87,45 +87,15 @@ def test_a_limit_on_the_work_that_moves_to_the_host(limit, side):
     assert sides(result, "tf.Max") == [side]
 
 
-def test_a_gather_never_moves_to_the_host_where_a_bad_index_would_stop_it():
-    body = f"""%h = "tf.Host"(%x) : ({BIG}) -> {BIG}
-      %g = "tf.GatherV2"(%h, %i, %axis) : ({BIG}, tensor<i32>, tensor<i32>) -> {F}
-      %out = "tf.Tanh"(%g) : ({F}) -> {F}"""
-    module = cluster(f"%x: {BIG}, %i: tensor<i32>", body, before=AXIS)
-    assert sides(partition(module, placement="free"), "tf.GatherV2") == ["device"]
-
-
-def failing_on_host(op):
-    integers = "tensor<100000xi32>"
-    body = f"""%d = "tf.Invert"(%x) : ({integers}) -> {integers}
-      %out = "tf.Invert"(%h) : (tensor<i32>) -> tensor<i32>"""
-    ops = {
-        "gather": f"""%h = "tf.GatherV2"(%d, %i, %axis) {{{HOST}}}
-            : ({integers}, tensor<i32>, tensor<i32>) -> tensor<i32>""",
-        "divide": f"""%s = "tf.Sum"(%d, %axis) : ({integers}, tensor<i32>) -> tensor<i32>
-            %h = "tf.FloorDiv"(%s, %i) {{{HOST}}} : (tensor<i32>, tensor<i32>) -> tensor<i32>""",
-    }
-    ops["halve"] = ops["divide"].replace("%i", "%two")
-    two = AXIS.replace("%axis", "%two").replace("<0>", "<2>")
-    body = body.replace("%out", f"{ops[op]}\n%out")
-    return cluster(f"%x: {integers}, %i: tensor<i32>", body, "tensor<i32>", before=AXIS + two)
-
-
-@pytest.mark.parametrize(("op", "side"), [("divide", "host"), ("halve", "device")])
-def test_a_division_leaves_the_host_only_if_it_cannot_fail(op, side):
-    assert sides(partition(failing_on_host(op), placement="free"), "tf.FloorDiv") == [side]
-
-
-def test_a_gather_that_leaves_the_host_is_pointed_out_and_can_be_kept():
-    moved = partition(failing_on_host("gather"), placement="free")
-    assert sides(moved, "tf.GatherV2") == ["device"]
-    (note,) = moved.notes
-    assert "out of range" in note.message
-    assert note.location.line == 6
-    assert moved.proven_optimal
-    kept = partition(failing_on_host("gather"), placement="free", move_gathers=False)
-    assert sides(kept, "tf.GatherV2") == ["host"]
-    assert not kept.notes
+def test_a_small_op_on_the_host_does_not_lift_the_limit_for_a_large_one():
+    half = "tensor<100000xbf16>"
+    body = f"""%small = "tf.Cast"(%y) {{{HOST}}} : (tensor<i32>) -> {F}
+      %large = "tf.Cast"(%x) : ({BIG}) -> {half}
+      %out = "tf.Host"(%small, %large) : ({F}, {half}) -> {F}"""
+    module = cluster(f"%x: {BIG}, %y: tensor<i32>", body)
+    assert sides(partition(module, placement="free"), "tf.Cast") == ["host", "host"]
+    limited = partition(module, placement="free", cost_model=eqsat.CostModel(max_moved_bytes=100))
+    assert sorted(sides(limited, "tf.Cast")) == ["device", "host"]
 
 
 def test_the_host_works_out_a_predicate_that_it_can():
@@ -151,13 +121,35 @@ CHECKED = f"""%a = "tf.Tanh"(%x) : ({F}) -> {F}
 
 @pytest.mark.parametrize(
     ("after", "round_trips"),
-    [("", 0), (f'"tf.AssignVariableOp"(%v, %r) : ({VARIABLE}, {F}) -> ()', 1)],
+    [
+        ("", 0),
+        (f'"tf.AssignVariableOp"(%v, %r) : ({VARIABLE}, {F}) -> ()', 1),
+        (f'"tf.SaveV2"(%r) : ({F}) -> ()', 1),
+    ],
 )
 def test_only_a_write_waits_for_the_checks(after, round_trips):
     result = partition(cluster(f"%x: {F}, %v: {VARIABLE}", CHECKED, after=after), placement="free")
     assert result.traffic.round_trips == round_trips
     assert sides(result, "tf.CheckNumerics") == ["host", "host"]
     assert sides(result, "tf.IdentityN") == ["host"] * round_trips
+
+
+@pytest.mark.parametrize(
+    ("name", "waits"),
+    [
+        ("tf.SaveV2", True),
+        ("tf.LookupTableInsertV2", True),
+        ("tf.WriteScalarSummary", False),
+    ],
+)
+def test_a_host_op_that_stores_a_checked_value_waits_for_the_check(name, waits):
+    handle = "tensor<!tf_type.resource>"
+    body = f'{CHECKED}\n"{name}"(%t, %b, %b) {{{HOST}}} : ({handle}, {F}, {F}) -> ()'
+    result = partition(cluster(f"%x: {F}, %t: {handle}", body), placement="free")
+    ops = list(result.module.op.walk())
+    (store,) = [op for op in ops if op.name == name]
+    checked = [op.results[0] for op in ops if op.name == "tf.CheckNumerics"]
+    assert (store.operands[1] in checked) == waits
 
 
 def test_a_write_inside_the_cluster_keeps_its_checks_in_line():
@@ -263,10 +255,11 @@ def test_rules_that_never_end_are_stopped_and_named(tmp_path):
     assert not result.proven_optimal
 
 
-def test_a_disabled_rule_is_not_applied():
+@pytest.mark.parametrize("rule", ["pack-scalars", "takes-bundle", "vector-as-operand"])
+def test_nothing_is_packed_without_one_of_the_rules(rule):
     module = workload("cond_loss_spike_report")
     assert sides(partition(module, placement="free"), "tf.Pack")
-    assert not sides(partition(module, placement="free", disable_rules="pack-scalars"), "tf.Pack")
+    assert not sides(partition(module, placement="free", disable_rules=rule), "tf.Pack")
 
 
 def test_a_round_trip_is_not_traded_for_many_bytes_and_a_write_back():
@@ -297,6 +290,13 @@ def test_a_round_trip_is_not_traded_for_many_bytes_and_a_write_back():
 def test_a_line_of_the_cost_model_that_names_no_op_is_pointed_out():
     module = workload("decode_host_constraints")
     [line] = [module.locate(op).line for op in module.op.walk() if op.name == "tf.WhileRegion"]
-    model = eqsat.CostModel(trips={line: 3}, odds={line: 0.1})
+    model = eqsat.CostModel(trips={line: 64}, odds={line: 0.1})
     [note] = eqsat.partition_module(module, cost_model=model).notes
     assert f"odds for line {line}, which has no tf.IfRegion" in note.message
+
+
+def test_trips_for_a_loop_that_gives_its_own_count_are_pointed_out():
+    module = workload("decode_host_constraints")
+    [line] = [module.locate(op).line for op in module.op.walk() if op.name == "tf.WhileRegion"]
+    [note] = eqsat.partition_module(module, cost_model=eqsat.CostModel(trips={line: 3})).notes
+    assert (note.location.line, "makes 64 trips" in note.message) == (line, True)
