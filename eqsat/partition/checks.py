@@ -10,12 +10,12 @@ from eqsat.engine.sites import captured
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.structure import TERMINATORS
 from eqsat.partition.mobility import CHEAP
+from eqsat.passes.checked import CHECK
 from eqsat.passes.job import Job, Pass, Settings
 from eqsat.passes.runner import Runner
 from eqsat.tf.calls import callees
 from eqsat.tf.ops import is_marked
 
-CHECK = "tf.CheckNumerics"
 _MESSAGES = (CHECK, "tf.Assert", "tf.Print", "tf.PrintV2")
 _KEPT_STATE = re.compile(r"(write|free):(?!Summary|RandomGenerator|MustExecute)")
 

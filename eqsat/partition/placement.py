@@ -13,12 +13,11 @@ from eqsat.partition.mobility import CHEAP, is_cheap, suits
 from eqsat.partition.result import Options
 from eqsat.partition.risks import Risks
 from eqsat.partition.skeleton import DEVICE, HOST, Side, Skeleton
+from eqsat.passes.checked import MEASURES
 from eqsat.tf.ops import MARKER, OpTable
 
 _CHANGE = 1e-3
 """What any change to the source costs, so that one which gains nothing is not made."""
-_MEASURES = ("tf.Shape", "tf.Rank", "tf.Size")
-"""The device's compiler may need these as constants, and a value that it receives is not one."""
 
 
 class Placement:
@@ -72,8 +71,9 @@ class Placement:
                     users[operand].append(number)
                 if node not in self.origins and not self._may_run(node, DEVICE, skeleton.root):
                     stack.append(number)
+        # The device's compiler may need these as constants, and what it receives is not one.
         measures = [
-            op for op, side in skeleton.side.items() if side is DEVICE and op.name in _MEASURES
+            op for op, side in skeleton.side.items() if side is DEVICE and op.name in MEASURES
         ]
         known = {*self.constants, *[graph.number(v) for op in measures for v in op.results]}
         found = set(known)

@@ -22,6 +22,7 @@ from eqsat.partition.schedule import schedule
 from eqsat.partition.skeleton import DEVICE, HOST, CannotOptimise, Side, Skeleton
 from eqsat.partition.solver import solve
 from eqsat.partition.traffic import CLUSTER, Survey
+from eqsat.passes.checked import checked_measures
 from eqsat.passes.grouping import plain_plan
 from eqsat.passes.job import Job, Settings
 from eqsat.passes.lowering import lower
@@ -52,6 +53,7 @@ class Search:
         self._job = Job(marked, statements)
         self._survey = Survey(marked, options.model, self._job.sites)
         self._wanted = self._find_wanted()
+        self._checked_measures = checked_measures(marked, self._job.sites)
         builders = {}
         for cluster in self._clusters():
             try:
@@ -118,6 +120,7 @@ class Search:
             return ValueGraph()
         everything = not settings.rules.built_in_only
         expressions = choose_expressions(skeleton, settings.ops, options.move_floats, everything)
+        expressions = [op for op in expressions if op not in self._checked_measures]
         files = ["identities", "algebra"][: is_free * (1 + options.algebra)]
         graph = saturate_values(
             self._survey.module,

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from eqsat.engine.rulefiles import RuleFile, RuleOptions, built_in_files
+from eqsat.engine.sites import Sites
 from eqsat.engine.value_extract import extract_cheapest
 from eqsat.engine.value_graph import ValueGraph
 from eqsat.engine.values import is_expression, saturate_values
 from eqsat.engine.views import ALGEBRA, SCHEMAS, borrowed, declared, files_in
 from eqsat.ir.core import Module
 from eqsat.ir.verifier import verify
+from eqsat.passes.checked import checked_measures
 from eqsat.passes.job import Pass, Settings
 
 
@@ -31,7 +33,9 @@ def saturated(module: Module, settings: Settings) -> ValueGraph | None:
     options = settings.rules
     if options.files and not files_in("value", options):
         return None
-    expressions = [op for op in module.op.walk() if is_expression(op, settings.ops)]
+    sites = Sites(module)
+    kept = checked_measures(module, sites)
+    expressions = [op for op in sites.ops if is_expression(op, settings.ops) and op not in kept]
     rules, limits = _built_in_rules(options), settings.limits
     graph = saturate_values(module, expressions, rules, options, limits, settings.statistics)
     if graph.stop is not None:

@@ -12,7 +12,7 @@ _DEVICES = ", ".join(
 )
 
 
-def cluster(arguments, body, result="tensor<f32>", before="", after=""):
+def cluster(arguments, body, result="tensor<f32>", before="", after="", functions=""):
     """A module whose cluster runs `body` and returns `%out`, which is `%r` outside."""
     return eqsat.parse(f"""module attributes {{tf.devices = [{_DEVICES}]}} {{
   func.func @main({arguments}) -> {result} {{
@@ -24,6 +24,7 @@ def cluster(arguments, body, result="tensor<f32>", before="", after=""):
     {after}
     return %r : {result}
   }}
+  {functions}
 }}""")
 
 
