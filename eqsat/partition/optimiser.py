@@ -86,7 +86,7 @@ class _Optimiser:
             str(stop) if stop else "saturated" if ran_rules else "none to run",
             solver,
             tuple(best.search.round_trips if best.search else ()),
-            tuple(self._notes(best)),
+            tuple(self._notes(best, found)),
         )
 
     def _search_within_bytes(self, options: Options) -> list[_Candidate]:
@@ -160,7 +160,21 @@ class _Optimiser:
             return "moving ops gave more round trips or a higher cost than the plain grouping"
         return limit or "solved"
 
-    def _notes(self, best: _Candidate) -> Iterator[Diagnostic]:
+    def _objection(self, found: list[_Candidate]) -> str:
+        """Why the plain pipeline's plan won."""
+        plain = self._plain.traffic
+        best = min([self._plain, *found], key=lambda each: each.traffic.cost)
+        faults = {
+            "has more round trips": best.traffic.round_trips > plain.round_trips,
+            "sends more tensors of unknown size": best.traffic.dynamic_tensors
+            > plain.dynamic_tensors,
+            "sends more bytes than extra_bytes allows": self._sends_too_much(best),
+            "holds more than max_held_bytes": self._is_over_cap(best) and best is not self._plain,
+        }
+        causes = (f"the cheapest plan {fault}" for fault, holds in faults.items() if holds)
+        return next(causes, "the search found nothing better")
+
+    def _notes(self, best: _Candidate, found: list[_Candidate]) -> Iterator[Diagnostic]:
         module = self._marked
         if best.search is not None:
             yield from best.search.notes
@@ -169,7 +183,7 @@ class _Optimiser:
         elif self._obstacles:
             yield self._obstacles[0]
         else:
-            yield fallback_note(module, module.op, "the search found nothing better")
+            yield fallback_note(module, module.op, self._objection(found))
         if best.traffic.cost > self._plain.traffic.cost:
             message = "meeting max_held_bytes costs more than the plain grouping, which exceeds it"
             yield Diagnostic(module.locate(module.op), message, "note")

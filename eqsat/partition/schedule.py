@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from eqsat.engine.encode import is_dynamic
 from eqsat.ir.core import Block
 from eqsat.partition.choices import COMPUTE, DOWN, RETURN, RUN, UP, Choices
 from eqsat.partition.levels import Levelled
@@ -53,7 +54,8 @@ class _Scheduler:
         self._choices = choices
         self._pick = chosen.pick
         self._needs = chosen.needs
-        self._trips_left = chosen.round_trips[block]
+        self._level = chosen.level
+        self._trips = self._trips_left = chosen.round_trips[block]
         self._steps: list[int | Exchange] = []
         self._users: defaultdict[int, list[int]] = defaultdict(list)
         self._unmet = {goal: len(chosen.needs[goal]) for goal in goals}
@@ -87,7 +89,10 @@ class _Scheduler:
             if self._device:
                 self._steps.append(Exchange(work=work))
                 continue
+            early = [goal for goal in self._ups if self._is_early(goal)]
+            self._ups = sorted(set(self._ups).difference(early))
             ups = self._send()
+            self._ups += early
             work += self._run_host()
             # What the message has set free waits for the reply, unless that would add a round trip.
             urgent = any(self._trips_after[goal] >= self._trips_left for _, goal in self._device)
@@ -98,6 +103,14 @@ class _Scheduler:
     def run_rest(self) -> Exchange:
         ups = self._send()
         return Exchange(ups, self._run_host())
+
+    def _is_early(self, up: int) -> bool:
+        """A tensor of unknown size goes with its users, or shape inference needs it sent again."""
+        type, choices = self._choices.type_of(up), self._choices
+        if not type or not is_dynamic(type) or choices.model.max_held_bytes is not None:
+            return False
+        replies = self._trips - self._trips_left
+        return all(self._level[user] > replies for user in self._users[up])
 
     def _exchange(self, ups: list[int], work: list[int], downs: list[int]) -> None:
         """The reply goes out before any work that it does not depend on."""

@@ -300,3 +300,17 @@ def test_trips_for_a_loop_that_gives_its_own_count_are_pointed_out():
     [line] = [module.locate(op).line for op in module.op.walk() if op.name == "tf.WhileRegion"]
     [note] = eqsat.partition_module(module, cost_model=eqsat.CostModel(trips={line: 3})).notes
     assert (note.location.line, "makes 64 trips" in note.message) == (line, True)
+
+
+def test_a_tensor_of_unknown_size_is_not_sent_before_the_host_can_use_it():
+    some = "tensor<?xf32>"
+    body = f"""%a = "tf.Tanh"(%x) : ({some}) -> {some}
+      %b = "tf.Sin"(%x) : ({some}) -> {some}
+      %h = "tf.Host"(%a) : ({some}) -> {F}
+      %c = "tf.Tanh"(%h) : ({F}) -> {F}
+      %g = "tf.Host"(%b, %c) : ({some}, {F}) -> {some}
+      %out = "tf.Tanh"(%g) : ({some}) -> {some}"""
+    result = partition(cluster(f"%x: {some}", body, some))
+    assert not result.notes
+    exchanges = [op for op in result.module.op.walk() if op.name == "tf._XlaHostComputeMlir"]
+    assert [len(op.operands) for op in exchanges] == [1, 2]
