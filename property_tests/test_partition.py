@@ -13,7 +13,7 @@ from property_tests.profile import examples
 from tests.partition.programs import HOST, cluster
 
 MODEL = eqsat.CostModel()
-WIDTH = {"f32": 4, "f16": 2, "f64": 8}
+WIDTH = {"f32": 4, "f16": 2, "i64": 8}
 PLACES = ({"host"}, {"device"}, {"host", "device"})
 
 

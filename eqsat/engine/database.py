@@ -115,12 +115,9 @@ class Database:
             return self._egraph.run_program(*self._parsed[text])
 
     def load(self, facts: Facts) -> None:
-        """An edited copy of the rules may be from before some table, and then goes without it."""
         self._facts = facts
-        tables = self.sizes() if any(file.is_edited for file in self.files) else None
         for table, contents in facts.files():
-            if tables is None or table in tables:
-                self._input(table, contents)
+            self._input(table, contents)
 
     def _input(self, table: str, contents: bytes) -> None:
         if self.is_guarded:

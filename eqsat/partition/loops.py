@@ -37,7 +37,7 @@ def trip_count(loop: Operation, producer: Mapping[Value, Operation]) -> int | No
 def priced_trips(loop: Operation, producer: Mapping[Value, Operation]) -> int | None:
     """The count that the cost model takes: only that of `for (i = a; i < b; i += c)`.
 
-    The counter that the published figures come from knows no other form, and the two must agree.
+    Every other loop takes `unknown_trips`, so that costs stay comparable with stored reports.
     """
     condition, body = loop.blocks
     test = producer.get(condition.operations[-1].operands[0])

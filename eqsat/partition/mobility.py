@@ -11,8 +11,11 @@ from eqsat.engine.values import is_expression
 from eqsat.ir import types
 from eqsat.ir.core import Operation, Value
 from eqsat.partition.loops import WHILE
+from eqsat.partition.result import Options
 from eqsat.partition.skeleton import BOTH, HOST, Side, Skeleton
 from eqsat.tf.ops import OpTable
+
+GATHER = "tf.GatherV2"
 
 _ALL = 4
 _RADIUS = 8
@@ -64,8 +67,11 @@ def is_float(type: str) -> bool:
 
 def is_cheap(name: str, value_types: Sequence[str]) -> bool:
     """Whether an op is cheap, and means the same on both sides. Its result's type comes first."""
-    is_alike = name not in _FLOATS_ONLY or is_float(value_types[0])
-    return name in CHEAP and is_alike and all(map(is_plain, value_types))
+    return name in CHEAP and is_alike(name, value_types[0]) and all(map(is_plain, value_types))
+
+
+def is_alike(name: str, result_type: str) -> bool:
+    return name not in _FLOATS_ONLY or is_float(result_type)
 
 
 def suits(side: Side, name: str, value_types: Sequence[str]) -> bool:
@@ -80,7 +86,7 @@ def suits(side: Side, name: str, value_types: Sequence[str]) -> bool:
 
 
 def choose_expressions(
-    skeleton: Skeleton, ops: OpTable, move_floats: bool, everything: bool
+    skeleton: Skeleton, ops: OpTable, options: Options, everything: bool
 ) -> list[Operation]:
     """The ops that rules may rewrite and the solver may place. The rest stay as they are."""
     producer = skeleton.survey.sites.producer
@@ -93,7 +99,8 @@ def choose_expressions(
         and is_expression(op, ops)
         and op.attributes.get("device", '""') == '""'
         and "_XlaSharding" not in op.attributes
-        and (move_floats or not _rounds(op))
+        and (options.move_floats or not _rounds(op))
+        and (options.move_gathers or side is not HOST or op.name != GATHER)
     ]
     if not everything:
         near = _near_the_host(skeleton, candidates)

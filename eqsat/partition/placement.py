@@ -9,8 +9,7 @@ from eqsat.engine.value_graph import CONSTANT, Node, ValueGraph
 from eqsat.ir import types
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.partition.cost import work_bytes
-from eqsat.partition.mobility import CHEAP, is_cheap, suits
-from eqsat.partition.result import Options
+from eqsat.partition.mobility import CHEAP, is_alike, is_cheap, suits
 from eqsat.partition.risks import Risks
 from eqsat.partition.skeleton import DEVICE, HOST, Side, Skeleton
 from eqsat.passes.checked import MEASURES
@@ -21,9 +20,7 @@ _CHANGE = 1e-3
 
 
 class Placement:
-    def __init__(
-        self, skeleton: Skeleton, graph: ValueGraph, ops: OpTable, options: Options
-    ) -> None:
+    def __init__(self, skeleton: Skeleton, graph: ValueGraph, ops: OpTable, free: bool) -> None:
         self.graph = graph
         self.constants: dict[int, Node | Operation] = {}
         """The classes that are constants. Either side has them for nothing."""
@@ -33,8 +30,7 @@ class Placement:
         self._skeleton = skeleton
         self._model = skeleton.survey.model
         self._ops = ops
-        self._free = options.placement == "free"
-        self._move_gathers = options.move_gathers
+        self._free = free
         self._written: set[tuple[Node, Side, Block]] = set()
         self._host_work: dict[str, int] = {}
         """The names of the host's nodes, with the most work that one of them takes."""
@@ -83,6 +79,21 @@ class Placement:
                 found.add(number)
                 stack += users.get(number, ())
         return found - known
+
+    def false_twins(self) -> list[Operation]:
+        """Host ops that share a node with a device op, though the device cannot do their work."""
+        side = self._skeleton.side
+        return [
+            op
+            for node, ops in self.origins.items()
+            if node.name in CHEAP and any(side[op] is DEVICE for op in ops)
+            for op in ops
+            if side[op] is HOST and self._differs(node)
+        ]
+
+    def _differs(self, node: Node) -> bool:
+        is_same = is_alike(node.name, node.type) and not self.risks.may_cross_bounds(node)
+        return not (is_same and self._is_safe(node, DEVICE, self._skeleton.root))
 
     def is_fixed(self, op: Operation) -> bool:
         """Whether the op runs just once, on its own side, whatever is chosen."""
@@ -139,7 +150,7 @@ class Placement:
             return False
         if side is HOST:
             return not self.risks.adds_failure(node, block)
-        return not self.risks.loses_failure(node, self._move_gathers)
+        return not self.risks.loses_failure(node)
 
     def _is_within_limit(self, node: Node) -> bool:
         """A form of the host's own op that takes no more work than it does has not moved."""

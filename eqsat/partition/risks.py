@@ -11,10 +11,9 @@ from typing import NamedTuple
 from eqsat.engine.value_graph import CONSTANT, Node, ValueGraph
 from eqsat.ir import types
 from eqsat.ir.core import Block, Operation
-from eqsat.partition.mobility import CHEAP, is_float
+from eqsat.partition.mobility import CHEAP, GATHER, is_float
 from eqsat.partition.skeleton import DEVICE, HOST, Side, Skeleton
 
-_GATHER = "tf.GatherV2"
 _DIVISIONS = ("tf.FloorDiv", "tf.FloorMod", "tf.RealDiv", "tf.Reciprocal")
 _ELEMENTWISE = (*_DIVISIONS, "tf.ClipByValue")
 _SPLAT = re.compile(r"\{value = dense<(-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]{1,3})?)> :")
@@ -67,11 +66,9 @@ class Risks:
             around = skeleton.parent(around)
         return around is None
 
-    def loses_failure(self, node: Node, move_gathers: bool) -> bool:
-        """Whether the device could go on at this node where the source's host stops."""
-        if node.name == _GATHER:
-            return not move_gathers and HOST in self.sides(node)
-        return node.name in self._host_names and self._can_fail(node)
+    def loses_failure(self, node: Node) -> bool:
+        """Whether the device could go on here where the source's host stops. A gather may."""
+        return node.name != GATHER and node.name in self._host_names and self._can_fail(node)
 
     def may_cross_bounds(self, node: Node) -> bool:
         """If a clip's lower bound is above its upper one, the two sides give different answers."""
@@ -82,7 +79,7 @@ class Risks:
 
     def unchecked_gathers(self, chosen: Iterable[tuple[Side, Node]]) -> list[Operation]:
         """The host's gathers whose indices only the device now takes."""
-        ran = {(side, self._test(node)) for side, node in chosen if node.name == _GATHER}
+        ran = {(side, self._test(node)) for side, node in chosen if node.name == GATHER}
         moved = [test for test in self._ops if (DEVICE, test) in ran and (HOST, test) not in ran]
         return [op for test in moved for op in self._ops[test] if self._skeleton.side[op] is HOST]
 
@@ -90,7 +87,7 @@ class Risks:
         if node.name in _DIVISIONS and node.operands and not is_float(node.type):
             return (self._splat(node.operands[-1]) or 0) <= 0
         bounds = node.operands[CHEAP[node.name] :]
-        return node.name == _GATHER or not all(each in self._constants for each in bounds)
+        return node.name == GATHER or not all(each in self._constants for each in bounds)
 
     def _test(self, node: Node) -> _Test:
         has_shape = node.operands and node.name not in _ELEMENTWISE

@@ -109,8 +109,11 @@ class _Scheduler:
         type, choices = self._choices.type_of(up), self._choices
         if not type or not is_dynamic(type) or choices.model.max_held_bytes is not None:
             return False
-        replies = self._trips - self._trips_left
-        return all(self._level[user] > replies for user in self._users[up])
+        users = self._users[up]
+        first = min([self._level[user] for user in users])
+        # Control flow, or a user after the last round trip, would need a message for it alone.
+        are_host_ops = all(choices.goals[user].side is HOST for user in users)
+        return are_host_ops and self._trips - self._trips_left < first < self._trips
 
     def _exchange(self, ups: list[int], work: list[int], downs: list[int]) -> None:
         """The reply goes out before any work that it does not depend on."""

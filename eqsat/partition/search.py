@@ -97,8 +97,9 @@ class Search:
     def _optimise(self, cluster: Operation) -> Builder:
         options = self.options
         skeleton = Skeleton(cluster, self._survey)
-        graph = self._saturate(skeleton)
-        placement = Placement(skeleton, graph, self._settings.ops, options)
+        placement = self._placement(skeleton, self._checked_measures)
+        if twins := placement.false_twins():
+            placement = self._placement(skeleton, self._checked_measures.union(twins))
         ordering = Ordering(skeleton, self._job, options.strict_order)
         choices = Choices(skeleton, placement, ordering, self._wanted)
         chosen, bound, limit = solve(choices)
@@ -113,14 +114,18 @@ class Search:
         self.unchecked_gathers += placement.risks.unchecked_gathers(nodes)
         return Builder(choices, chosen, order)
 
-    def _saturate(self, skeleton: Skeleton) -> ValueGraph:
+    def _placement(self, skeleton: Skeleton, pinned: set[Operation]) -> Placement:
+        is_free = self.options.placement == "free"
+        return Placement(skeleton, self._saturate(skeleton, pinned), self._settings.ops, is_free)
+
+    def _saturate(self, skeleton: Skeleton, pinned: set[Operation]) -> ValueGraph:
         options, settings = self.options, self._settings
         is_free = options.placement == "free"
         if not is_free and not settings.rules.files:
             return ValueGraph()
         everything = not settings.rules.built_in_only
-        expressions = choose_expressions(skeleton, settings.ops, options.move_floats, everything)
-        expressions = [op for op in expressions if op not in self._checked_measures]
+        expressions = choose_expressions(skeleton, settings.ops, options, everything)
+        expressions = [op for op in expressions if op not in pinned]
         files = ["identities", "algebra"][: is_free * (1 + options.algebra)]
         graph = saturate_values(
             self._survey.module,

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from eqsat.engine.rulefiles import built_in_files
+from eqsat.engine.views import declared
 from eqsat.ir import types
 from eqsat.ir.core import Operation
 from eqsat.ir.diagnostics import Diagnostic, EqsatError
@@ -15,6 +17,7 @@ from eqsat.tf.devices import Devices, core_count
 from eqsat.tf.ops import MAP_MARKER, MARKER
 
 _RULES = ("calls", "markers", "launch", "groups", "exchanges", "extract", "twins", "shards")
+_UNPRICED = "unpriced-count"
 
 
 def extracting(planner: Callable[[Job], Plan]) -> Pass:
@@ -40,10 +43,7 @@ def _supply_plan(job: Job, plan: Plan) -> list[Operation]:
         for table, is_set in flags.items():
             if is_set:
                 facts[table].append((number,))
-    for loop, count in plan.trip_counts.items():
-        facts["trip-count"].append((site[loop], count.trips))
-        if not count.is_priced:
-            facts["unpriced-count"].append((site[loop],))
+    _supply_counts(job, plan)
     for branch, value in plan.predicates.items():
         facts["own-predicate"].append((site[branch], sites.value(value)))
 
@@ -62,6 +62,18 @@ def _supply_plan(job: Job, plan: Plan) -> list[Operation]:
         *supply_calls(job),
         *[op for op in sites.ops if MARKER in op.attributes or MAP_MARKER in op.attributes],
     ]
+
+
+def _supply_counts(job: Job, plan: Plan) -> None:
+    """A folder of rules that knows no `unpriced-count` sends the predicates of such loops."""
+    site, counts = job.sites.site, plan.trip_counts
+    unpriced = {loop for loop, count in counts.items() if not count.is_priced}
+    if unpriced and _UNPRICED not in declared(built_in_files(["twins"], job.settings.rules)):
+        counts = {loop: count for loop, count in counts.items() if count.is_priced}
+    for loop, count in counts.items():
+        job.facts["trip-count"].append((site[loop], count.trips))
+        if loop in unpriced:
+            job.facts[_UNPRICED].append((site[loop],))
 
 
 def _supply_hosts(job: Job, holders: set[Operation | None]) -> None:

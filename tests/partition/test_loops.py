@@ -129,9 +129,11 @@ def test_a_loops_trips_can_be_given_by_its_line(tmp_path, test):
     assert result.traffic.host_work >= 1000 * 4
 
 
-def test_a_folder_of_rules_need_not_declare_a_table_that_it_does_not_read(tmp_path):
+def test_a_folder_of_rules_without_unpriced_counts_sends_their_predicates(tmp_path):
     folder = shutil.copytree(rules_directory(RuleOptions()), tmp_path / "rules")
     twins = folder / "twins.egg"
     twins.write_text(twins.read_text().replace("unpriced-count", "never-supplied"))
-    result = partition(loop(RANGE), rules_dir=folder, cost_model=eqsat.CostModel(unknown_trips=7))
-    assert "XlaSendToHost" not in eqsat.print_module(result.module)
+    for test, sends in ((RANGE, True), ("Less(i, 7)", False)):
+        result = partition(loop(test), rules_dir=folder)
+        assert ("XlaSendToHost" in eqsat.print_module(result.module)) == sends
+        assert not result.notes

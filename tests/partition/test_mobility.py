@@ -127,3 +127,26 @@ def test_the_device_never_receives_a_shape_that_it_could_know(algebra, shapes):
       %out = "tf.RandomUniform"(%s) : (tensor<2xi32>) -> {floats}"""
     result = free(cluster(f"%x: {INT}", body, floats), algebra=algebra)
     assert sides(result, "tf.Shape") == shapes
+
+
+@pytest.mark.parametrize(
+    ("name", "operands", "expected"),
+    [
+        ("tf.FloorDiv", "%d, %i", ["device", "host"]),
+        ("tf.ClipByValue", "%d, %zero, %i", ["device", "host"]),
+        ("tf.Maximum", "%d, %i", ["device"]),
+    ],
+)
+def test_the_device_does_a_host_ops_work_only_if_it_does_the_same(name, operands, expected):
+    taken = [INT] * len(operands.split(", "))
+    others = f"""%t = "{name}"({operands}) : ({", ".join(taken)}) -> {INT}
+      "tf.OutfeedEnqueueTuple"(%t) : ({INT}) -> ()"""
+    assert sorted(sides(amid("host", name, operands, taken, INT, others=others), name)) == expected
+
+
+def test_a_kept_gather_runs_even_if_only_its_rank_is_used():
+    body = f"""%g = "tf.GatherV2"(%x, %i, %zero) {{{HOST}}} : ({INTS}, {INT}, {INT}) -> {INT}
+      %out = "tf.Rank"(%g) : ({INT}) -> {INT}"""
+    module = cluster(f"%x: {INTS}, %i: {INT}", body, INT, before=constants(zero=0))
+    assert sides(free(module), "tf.GatherV2") == []
+    assert sides(free(module, move_gathers=False), "tf.GatherV2") == ["host"]

@@ -314,3 +314,20 @@ def test_a_tensor_of_unknown_size_is_not_sent_before_the_host_can_use_it():
     assert not result.notes
     exchanges = [op for op in result.module.op.walk() if op.name == "tf._XlaHostComputeMlir"]
     assert [len(op.operands) for op in exchanges] == [1, 2]
+
+
+def test_a_tensor_of_unknown_size_is_not_held_for_a_message_of_its_own():
+    some = "tensor<?xf32>"
+    body = f"""%b = "tf.Sin"(%x) : ({some}) -> {some}
+      %a = "tf.Tanh"(%y) : ({F}) -> {F}
+      %p = "tf.Host"(%a) : ({F}) -> tensor<i1>
+      "tf.IfRegion"(%p) ({{
+        "tf.Host"(%b) : ({some}) -> ()
+        "tf.Yield"() : () -> ()
+      }}, {{
+        "tf.Host"(%b, %b) : ({some}, {some}) -> ()
+        "tf.Yield"() : () -> ()
+      }}) {{is_stateless = false}} : (tensor<i1>) -> ()
+      %out = "tf.Cos"(%a) : ({F}) -> {F}"""
+    traffic = partition(cluster(f"%x: {some}, %y: {F}", body)).traffic
+    assert (traffic.round_trips, traffic.one_way) == (1, 0)
