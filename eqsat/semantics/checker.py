@@ -19,7 +19,7 @@ from eqsat.semantics.results import CannotDecide, CheckResult, Difference, Findi
 from eqsat.tf.ops import BUILT_IN_OPS, OpTable
 
 _DEFAULT_LIMITS = Limits()
-_MOST_PAIRINGS = 24
+_MOST_PAIRINGS = 128
 _SMALL_PROGRAM = 500
 """Up to this many ops, eight replicas run. Above it, two do."""
 
@@ -157,7 +157,7 @@ class _Checker:
 
     def _compare(self, question: Question, script: Sequence[int], explorer: Explorer) -> Comparison:
         """One path. A difference counts only if no way of pairing look-alike events avoids it."""
-        policies = deque([Policy()])
+        policies, seen = deque([Policy()]), {Policy()}
         failed: list[Comparison] = []
         budget = self.steps + self.limits.steps // 4
         while (
@@ -169,7 +169,8 @@ class _Checker:
             if not comparison.differences:
                 return comparison
             failed.append(comparison)
-            policies += comparison.alternatives
+            policies += [each for each in comparison.alternatives if each not in seen]
+            seen.update(comparison.alternatives)
         closest = min(failed, key=_distance)
         closest.confirm()
         return closest

@@ -20,6 +20,7 @@ _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 _MOST_CANDIDATES = 32
 _FARTHEST_CANDIDATE = 512
 _MOST_STRAYS = 4
+_MOST_TWINS = 4
 
 
 def _new_results(terms: Terms, event: Event) -> Sequence[Term]:
@@ -71,7 +72,7 @@ class Policy(NamedTuple):
     """How to choose among events that look the same. Text does not say which is which."""
 
     ignore_side: frozenset[Head] = frozenset()
-    """Ops to match in order, since some of them changed sides."""
+    """Ops to match in order, since some of them may have changed sides."""
     by_value: bool = False
     """Prefer an earlier event with equal operands to a later one with identical operands."""
     picks: tuple[int, ...] = ()
@@ -113,19 +114,20 @@ class Matcher:
         side, kind = event.context.side, event.kind
         here = self._identical.get((kind, event.operands, side))
         there = self._identical.get((kind, event.operands, HOST if side == DEVICE else DEVICE))
-        same, other = next(_unpaired(here), None), next(_unpaired(there), None)
-        if same is None:
-            if other is not None and here is not None:
-                self._crossed.add(event.head)
-            return other and self._pick(other, there)
-        if other and event.head in self._policy.ignore_side and other.index < same.index:
-            return other
-        return self._pick(same, here)
+        same, other = (list(islice(_unpaired(queue), _MOST_TWINS)) for queue in (here, there))
+        leaving = [each for each in other if _may_be_marked(each)]
+        if here is not None and (leaving if same else other):
+            self._crossed.add(event.head)
+        if side == HOST and event.head in self._policy.ignore_side:
+            return self._pick(sorted(same + (leaving or other), key=lambda each: each.index))
+        return self._pick(same or leaving or other)
 
-    def _pick(self, first: Event, queue: deque[Event] | None) -> Event:
-        if not queue or len(queue) == 1 or not first.results or first.step.name == CHECK:
+    def _pick(self, options: list[Event]) -> Event | None:
+        if not options:
+            return None
+        first = options[0]
+        if len(options) == 1 or not first.results or first.step.name == CHECK:
             return first
-        options = list(islice(_unpaired(queue), 4))
         if first.sees is not None:
             # Only ops with unknown effects part these reads, and those may be on the other side.
             alike = (each for each in options[1:] if each.sees == first.sees)
@@ -170,7 +172,7 @@ class Matcher:
         """Other ways to pair the events, to try before a difference is believed."""
         policy = self._policy
         if not self._crossed <= policy.ignore_side:
-            yield policy._replace(ignore_side=policy.ignore_side | self._crossed)
+            yield policy._replace(ignore_side=policy.ignore_side | self._crossed, picks=())
         picks = policy.picks
         for position, count in enumerate(self._choices[len(picks) :]):
             for pick in range(1, count):
@@ -205,6 +207,12 @@ class Matcher:
                 message = f"operand {position} of {found} differs: {example.values}"
                 return Difference(Kind.VALUE, message, expected.op, found.op, example.input)
         return Difference(Kind.VALUE, f"{found} has other operands", expected.op, found.op)
+
+
+def _may_be_marked(event: Event) -> bool:
+    """Whether marking would take an event of the first program from the device to the host."""
+    at = event.context
+    return at.side == DEVICE and not at.in_callee and (event.step.host_only or at.may_move)
 
 
 def _unpaired(queue: deque[Event] | None) -> Iterator[Event]:

@@ -1,0 +1,66 @@
+"""Events that look alike, some of which marking takes to the host."""
+
+import pytest
+
+from tests.semantics.programs import HOST, cluster, kinds, main, op
+
+TABLE = "tensor<!tf_type.resource>"
+ARGUMENTS = f"%x: F, %n: I, %p: B, %t: {TABLE}"
+
+
+def find(to, marker=HOST):
+    signature = f"{TABLE}, I, F -> F"
+    return op("LookupTableFindV2", signature, "%t", "%n", "%x", to=to, attributes=marker)
+
+
+def outfeed(value):
+    return op("OutfeedEnqueueTuple", "F ->", value)
+
+
+def program(*ops):
+    return main(cluster("".join(ops)), arguments=ARGUMENTS)
+
+
+def if_above(value, body):
+    end = '"tf.Yield"() : () -> ()'
+    regions = f"{{\n{body}{end}\n}}, {{\n{end}\n}}"
+    branch = f'"tf.IfRegion"({value}q) ({regions}) {{is_stateless = false}} : (B) -> ()\n'
+    return op("Greater", "F, F -> B", value, "%x", to=f"{value}q") + branch
+
+
+def test_a_read_that_changes_sides_is_not_taken_for_its_twin_in_a_branch():
+    def source(marker):
+        inner = op("Unknown", "->", attributes=HOST) + find("%b") + if_above("%b", "")
+        return program(find("%a", marker), if_above("%a", inner))
+
+    assert kinds(source(""), source(HOST)) == set()
+
+
+@pytest.mark.parametrize(("between", "same"), [("", True), (HOST, False)])
+def test_a_read_that_changes_sides_may_overtake_its_twin_unless_the_host_parts_them(between, same):
+    unknown = op("InfeedDequeue", "-> F", to="%i", attributes=between)
+    before = program(find("%a"), unknown, find("%b", ""), outfeed("%b"))
+    after = program(find("%b"), unknown, find("%a"), outfeed("%b"))
+    assert (not kinds(before, after)) == same
+
+
+def test_several_pairs_of_reads_may_swap_on_one_path():
+    remove = op("LookupTableRemoveV2", f"{TABLE}, I ->", "%t", "%n", attributes=HOST)
+
+    def pair(number, names, marker):
+        first, second = (f"%{name}{number}" for name in names)
+        return find(first) + outfeed("%x") + find(second, marker) + outfeed(f"%b{number}") + remove
+
+    before = program(*[pair(number, "ab", "") for number in range(5)])
+    after = program(*[pair(number, "ba", HOST) for number in range(5)])
+    assert kinds(before, after) == set()
+
+
+def test_twins_that_stay_on_their_sides_are_paired_by_side_while_others_move():
+    def source(marker, first, second):
+        made = op("Make", "-> F", to="%a", attributes=marker)
+        made += op("Make", "-> F", to="%b", attributes=HOST)
+        asserts = [op("Assert", "B, F ->", "%p", "%b", attributes=each) for each in (first, second)]
+        return program(made, *asserts, outfeed("%a"))
+
+    assert kinds(source("", "", HOST), source(HOST, HOST, "")) == set()
