@@ -134,6 +134,10 @@ class Interpreter:
             self.trace.collectives[step.name, at.side] += 1
         first = apply(step.heads[0], arguments)
         self.trace.computed[at.side].setdefault(first, (step, at))
+        if at.may_move and at.side != HOST:
+            self.trace.carried[first] += 1
+        if at.in_callee and at.side != HOST:
+            self.trace.called.add(first)
         if step.action is Action.FORWARD:
             return [(term, checks) for term in arguments]
         if step.action is Action.FOLD and (

@@ -34,7 +34,7 @@ def misplaced(
             message = f"{move.step.op.name} {problem}"
             yield Difference(Kind.PLACEMENT, message, move.old_step.op, move.step.op)
     yield from _new_device_ops(first, second)
-    yield from _repeated_collectives(first, second)
+    yield from _miscounted_collectives(first, second)
 
 
 def _moves(first: Trace, second: Trace) -> Iterator[_Move]:
@@ -46,7 +46,13 @@ def _moves(first: Trace, second: Trace) -> Iterator[_Move]:
         for term, (step, at) in second.computed[side].items():
             old = same.get(term) or opposite.get(term)
             if old is not None and (step.host_only or old[1].side != side):
-                yield _Move(step, at, *old, term.closed and step.name not in COLLECTIVES)
+                old_step, old_at = old
+                if old_at.side == DEVICE:
+                    # Equal ops share a term, and this one may be any of them.
+                    may_move, in_callee = term in first.carried, term in first.called
+                    old_at = old_at._replace(may_move=may_move, in_callee=in_callee)
+                is_constant = term.closed and step.name not in COLLECTIVES
+                yield _Move(step, at, old_step, old_at, is_constant)
 
 
 def _problem(move: _Move, same_side: bool, marking_ran: bool) -> str | None:
@@ -93,12 +99,17 @@ def _new_device_ops(first: Trace, second: Trace) -> Iterator[Difference]:
             yield Difference(Kind.PLACEMENT, message, after=step.op)
 
 
-def _repeated_collectives(first: Trace, second: Trace) -> Iterator[Difference]:
+def _miscounted_collectives(first: Trace, second: Trace) -> Iterator[Difference]:
     for name, side in second.collectives:
         was, now = (
             t.collectives[name, HOST] + t.collectives[name, DEVICE] for t in (first, second)
         )
+        op = next(step.op for step, _ in second.computed[side].values() if step.name == name)
+        carried = sum(count for term, count in first.carried.items() if term.head.name == name)
+        allowed = first.collectives[name, HOST] + carried
         if now > was:
-            op = next(step.op for step, _ in second.computed[side].values() if step.name == name)
             message = f"the collective {name} runs {now} times, and ran {was} times before"
             yield Difference(Kind.EXTRA_EFFECT, message, after=op)
+        elif side == HOST and 0 < allowed < second.collectives[name, HOST]:
+            message = f"{name} runs on the host more often than marking could take it there"
+            yield Difference(Kind.PLACEMENT, message, after=op)

@@ -127,6 +127,10 @@ class Trace:
         self.passages: list[Passage] = []
         self.computed: dict[str, dict[Term, tuple[Step, Context]]] = {HOST: {}, DEVICE: {}}
         """For each side, the pure ops that ran there, by their first result."""
+        self.carried: Counter[Term] = Counter()
+        """How often each ran on the device inside an op that marking may take to the host."""
+        self.called: set[Term] = set()
+        """Those that ran on the device in a callee, where marking does not look."""
         self.collectives: Counter[tuple[str, str]] = Counter()
         self.cut_loops: dict[int, Operation] = {}
         """Counted loops that were stopped early, by the trips that they seemed set to make."""

@@ -1,8 +1,8 @@
-"""Events that look alike, some of which marking takes to the host."""
+"""Ops that look alike, some of which marking takes to the host."""
 
 import pytest
 
-from tests.semantics.programs import HOST, cluster, kinds, main, op
+from tests.semantics.programs import HOST, cluster, kinds, main, op, split
 
 TABLE = "tensor<!tf_type.resource>"
 ARGUMENTS = f"%x: F, %n: I, %p: B, %t: {TABLE}"
@@ -64,3 +64,37 @@ def test_twins_that_stay_on_their_sides_are_paired_by_side_while_others_move():
         return program(made, *asserts, outfeed("%a"))
 
     assert kinds(source("", "", HOST), source(HOST, HOST, "")) == set()
+
+
+def summed(to, marker=""):
+    return op("CrossReplicaSum", "F, I -> F", "%x", "%n", to=to, attributes=marker)
+
+
+@pytest.mark.parametrize("carried_first", [False, True])
+def test_of_two_equal_collectives_only_the_one_in_a_variant_op_may_follow_it(carried_first):
+    def source(branch_marker, sum_marker):
+        variant = "tensor<!tf_type.variant>"
+        end = f'"tf.Yield"(%l) : ({variant}) -> ()'
+        regions = f"{{\n{summed('%b')}{end}\n}}, {{\n{end}\n}}"
+        attributes = ", ".join(filter(None, ["is_stateless = true", branch_marker]))
+        branch = f'%m = "tf.IfRegion"(%p) ({regions}) {{{attributes}}} : (B) -> {variant}\n'
+        ops = [summed("%a", sum_marker), branch]
+        made = op("MakeList", f"-> {variant}", to="%l", attributes=HOST)
+        return program(made, *(reversed(ops) if carried_first else ops))
+
+    assert kinds(source("", ""), source(HOST, ""), same_side=True) == set()
+    assert kinds(source("", ""), source(HOST, HOST)) == {"placement"}
+
+
+def test_a_host_only_op_may_stay_in_a_callee_while_its_equal_is_marked():
+    def spelt(to):
+        return op("AsString", "F -> S", "%x", to=to)
+
+    call = op("func.call", "F ->", "%x", attributes="callee = @helper")
+    helper = f"func.func private @helper(%x: F) {{\n{spelt('%u')}func.return\n}}\n"
+    soft = "allow_soft_placement = true"
+    before = main(cluster(spelt("%a") + call, attributes=soft)) + helper
+    after = main(split(spelt("%a"), call, attributes=soft)) + helper
+    assert kinds(before, after) == set()
+    left = main(split("", spelt("%a"), attributes=soft)) + helper
+    assert kinds(main(cluster(spelt("%a"), attributes=soft)) + helper, left) == {"placement"}
