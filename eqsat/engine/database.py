@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from eqsat.engine.facts import Facts
+from eqsat.engine.forking import bindings_for
 from eqsat.engine.native import bindings
 from eqsat.engine.rulefiles import OWN, RULE_HEADS, Form, RuleFile
 from eqsat.ir.diagnostics import EqsatError, Location, error_at
@@ -56,8 +57,10 @@ class Database:
         """Each has a ruleset of its own. Beside it stands the one that its rule names."""
         self._facts = Facts()
         self.broken = False
-        """egglog was interrupted half way, so the database must not be used again."""
-        self._egraph = bindings.EGraph()
+        """egglog was interrupted half way, or a fork copied this. It must not be used again."""
+        native = bindings_for(self)
+        self._egraph: bindings.EGraph = native.EGraph()
+        self._egglog_error: type[Exception] = native.EggSmolError
         self._parsed: dict[str, list[Any]] = {}
         for index, file in enumerate(files):
             for form in file.forms:
@@ -168,7 +171,7 @@ class Database:
         except BaseException as error:
             self.broken = True
             # A Rust panic arrives as a BaseException of a class that cannot be imported.
-            if isinstance(error, bindings.EggSmolError) or type(error).__name__ == "PanicException":
+            if isinstance(error, self._egglog_error) or type(error).__name__ == "PanicException":
                 text = str(getattr(error, "context", error))
                 raise self._locate(text, at or file.locate(offset)) from None
             raise

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import os
+import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -15,6 +17,16 @@ _LARGEST_TO_BRANCH = 8000
 """Variables and rows. Above this even the first node can take long."""
 _DEAREST = 1e15
 """HiGHS takes much larger costs for infinite."""
+
+
+def _stop_solver_threads() -> None:
+    """A forked process would hand work to threads that it lacks. The next solve starts new ones."""
+    if solver := getattr(sys.modules.get("highspy"), "Highs", None):
+        solver.resetGlobalScheduler(True)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_stop_solver_threads)
 
 
 class Solution(NamedTuple):
