@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 from eqsat.engine.value_graph import Node
@@ -193,8 +194,16 @@ class Choices:
             return
         yield Option(RETURN, (self._goal(number, DEVICE, root),))
         if number in self.placement.host_fed and self._has_local(Goal(HOST, root, number)):
-            price = self._crossing(number) + self.model.write_back if sides else 0
-            yield Option(RETURN, (self._goal(number, HOST, root),), price)
+            price = self._crossing(number) + self.model.write_back_prices()[1] if sides else 0
+            transfer = [self._write_back] if sides else []
+            yield Option(RETURN, (self._goal(number, HOST, root), *transfer), price)
+
+    @cached_property
+    def _write_back(self) -> int:
+        """The one transfer that all write-backs share. It wins a tie with a round trip."""
+        goal = self._add(Goal(AFTER, self.skeleton.root))
+        self.options[goal].append(Option(RETURN, (), self.model.write_back_prices()[0] * 0.999))
+        return goal
 
     def _ways(self, goal: Goal) -> Iterator[Option]:
         side, block, number = goal

@@ -31,8 +31,11 @@ class CostModel(NamedTuple):
     link_byte: float = 1e-4
     host_byte: float = 5e-5
     """Each byte that a host op reads or writes."""
-    write_back: float = 0.0
-    """Each result of the host that goes to the device after its cluster, as into a variable."""
+    write_back: float | None = None
+    """Each result of the host that goes to the device after its cluster, as into a variable.
+
+    The next step waits for them, so by default those of one launch cost a round trip together.
+    """
     unknown_bytes: float = 65536
     """The size of a tensor whose type does not give it."""
     unknown_trips: float = 10
@@ -78,6 +81,10 @@ class CostModel(NamedTuple):
             if problem := _problem(key, value):
                 raise ValueError(problem)
 
+    def write_back_prices(self) -> tuple[float, float]:
+        """For the transfer of a launch's write-backs, and for each of them."""
+        return (self.round_trip, 0.0) if self.write_back is None else (0.0, self.write_back)
+
     def priced_bytes(self, type: str) -> float:
         size = static_bytes(type)
         return self.unknown_bytes if size is None else size
@@ -94,7 +101,7 @@ def _is_line(key: str) -> bool:
 def _problem(key: str, value: object) -> str | None:
     if key not in CostModel._fields:
         return f"the cost model has no '{key}'; it has {', '.join(CostModel._fields)}"
-    numbers = [] if value is None and key.startswith("max_") else [value]
+    numbers = [] if value is None and CostModel._field_defaults[key] is None else [value]
     if key in ("trips", "odds"):
         if not isinstance(value, Mapping) or not all(isinstance(line, int) for line in value):
             return f"'{key}' must be a table whose keys are line numbers"

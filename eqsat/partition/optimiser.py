@@ -14,10 +14,10 @@ from eqsat.partition.checks import read_past_checks
 from eqsat.partition.cost import CostModel
 from eqsat.partition.loops import IF, WHILE, priced_trips
 from eqsat.partition.packing import pack_scalars
-from eqsat.partition.result import Options, Partitioned
+from eqsat.partition.result import NO_CLUSTER, Options, Partitioned
 from eqsat.partition.search import Search, fallback_note
 from eqsat.partition.skeleton import CannotOptimise, is_acknowledgement
-from eqsat.partition.traffic import Traffic, count_traffic
+from eqsat.partition.traffic import CLUSTER, Traffic, count_traffic
 from eqsat.passes.grouping import plain_plan
 from eqsat.passes.job import Settings
 from eqsat.passes.lowering import lower
@@ -29,6 +29,11 @@ _SURCHARGES = (1 / 32, 1 / 4, 2)
 """For a plan that sends too much: what its extra bytes are made to cost, as shares of its gain."""
 _UNCHECKED = "this gather now runs on the device, which does not stop at an index out of range"
 _KEEP_GATHERS = "--no-move-gathers keeps it on the host"
+_NO_CLUSTER = "this module has no tf_device.cluster, so there is nothing to split"
+_FORM_CLUSTERS = (
+    "trace the step under tf.compat.v1.tpu.replicate and run TensorFlow's "
+    "-tf-tpu-cluster-formation, as examples/export_from_tensorflow.py does"
+)
 
 
 class _Candidate(NamedTuple):
@@ -43,7 +48,7 @@ def optimise(
     """Refuses just what the plain pipeline refuses, and never does worse than it."""
     require_value_view(settings.rules, options.placement, options.algebra)
     with deep_recursion():
-        return _Optimiser(module, options, settings, syntax).run()
+        return _Optimiser(module, options, settings, syntax or module.syntax).run()
 
 
 class _Optimiser:
@@ -62,6 +67,8 @@ class _Optimiser:
 
     def run(self) -> Partitioned:
         options = self._options
+        if all(op.name != CLUSTER for op in self._marked.op.walk()):
+            return self._without_cluster()
         found = self._search_within_bytes(options)
         is_settled = any(self._is_acceptable(each) and _is_proven(each) for each in found)
         if options.placement == "free" and not is_settled:
@@ -88,6 +95,12 @@ class _Optimiser:
             tuple(best.search.round_trips if best.search else ()),
             tuple(self._notes(best, found)),
         )
+
+    def _without_cluster(self) -> Partitioned:
+        module, traffic, _ = self._plain
+        warning = Diagnostic(module.locate(module.op), _NO_CLUSTER, "warning", help=_FORM_CLUSTERS)
+        outcome = None, False, "none to run", NO_CLUSTER, (), (warning,)
+        return Partitioned(module, traffic, module, traffic, self._options, *outcome)
 
     def _search_within_bytes(self, options: Options) -> list[_Candidate]:
         """If the cheapest plan sends too much, searches again with ever dearer bytes."""

@@ -11,6 +11,7 @@ from eqsat.partition.cost import CostModel
 from eqsat.partition.traffic import Traffic
 
 DISCLAIMER = "The prices are a model, in nominal microseconds, and not TPU timings."
+NO_CLUSTER = "there is no cluster"
 
 
 class Options(NamedTuple):
@@ -76,6 +77,7 @@ class Partitioned(NamedTuple):
             "disclaimer": DISCLAIMER,
             "eqsat": _counts(self.traffic),
             "tensorflow": _counts(self.baseline),
+            "guessed_sizes": self.guesses() or None,
             "round_trip_lower_bound": self.lower_bound,
             "proven_optimal": self.proven_optimal,
             "saturation": self.saturation,
@@ -99,11 +101,28 @@ class Partitioned(NamedTuple):
         lines = [f"{a:<{widths[0]}}  {b:>{widths[1]}}  {c:>{widths[2]}}" for a, b, c in rows]
         if self.baseline.cost:
             lines[-1] += f"  ({self.traffic.cost / self.baseline.cost:.0%})"
+        lines += filter(None, [self.guesses(), self.standing(), f"Rules: {self.saturation}."])
+        return "\n".join([*lines, DISCLAIMER])
+
+    def standing(self) -> str:
+        """What is known of how good the plan is."""
+        if self.solver == NO_CLUSTER:
+            return "There is no cluster, so nothing was planned."
         bound = "unknown" if self.lower_bound is None else _number(self.lower_bound)
         proof = "proven optimal" if self.proven_optimal else f"not proven optimal ({self.solver})"
-        lines.append(f"Lower bound on round trips: {bound}. The plan is {proof}.")
-        lines.append(f"Rules: {self.saturation}.")
-        return "\n".join([*lines, DISCLAIMER])
+        proof += " for the guessed sizes" * (self.proven_optimal and bool(self.guesses()))
+        return f"Lower bound on round trips: {bound}. The plan is {proof}."
+
+    def guesses(self) -> str:
+        """Which figures rest on sizes that the types do not give, if any do."""
+        theirs, ours = self.baseline.dynamic_tensors, self.traffic.dynamic_tensors
+        if not (theirs or ours):
+            return ""
+        return (
+            f"Tensors of unknown size that cross: {theirs:,} in TensorFlow's way, {ours:,} in "
+            f"eqsat's. Each is guessed at {_number(self.options.model.unknown_bytes)} bytes "
+            "(unknown_bytes)."
+        )
 
     def _repr_html_(self) -> str:
         return display.render(self, "html")

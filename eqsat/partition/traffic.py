@@ -21,7 +21,8 @@ SENDS_FROM_HOST = ("tf._XlaSendFromHost", "tf._XlaSendFromHostV2")
 DEVICE_TRANSFERS = frozenset({HOST_COMPUTE, "tf.XlaSendToHost", "tf.XlaRecvFromHost"})
 _NO_WORK = frozenset({*TERMINATORS, *RECEIVES_AT_HOST, *SENDS_FROM_HOST})
 _VARIABLE_OPS = ("tf.ReadVariableOp", "tf.AssignVariableOp")
-_WRAPPERS = ("tf_device.parallel_execute", "tf_device.launch", "tf_device.replicate")
+_LAUNCH = "tf_device.launch"
+_WRAPPERS = ("tf_device.parallel_execute", _LAUNCH, "tf_device.replicate")
 _FORWARDERS = ("tf_device.return", "tf_device.replicate", "tf.Identity")
 
 
@@ -41,6 +42,8 @@ class Traffic(NamedTuple):
     """Crossing tensors of unknown size, each counted once."""
     write_backs: float
     """Results of a host launch that a variable takes. No cluster waits for them."""
+    write_back_transfers: float
+    """The launches that have such results."""
 
 
 class Survey:
@@ -125,14 +128,18 @@ def count_traffic(module: Module, model: CostModel) -> Traffic:
     on_host = [op for op in survey.outer_ops if not survey.on_device(op)]
     work = fsum([runs_of(op) * host_work(op) for op in on_host])
     cost = model.round_trip * round_trips + model.one_way * one_way + model.tensor * tensors
-    back = [sites.producer[v] for v, users in edge.items() if is_written_back(v, users, survey)]
-    write_backs = fsum(map(runs_of, back))
-    cost += model.link_byte * size + model.host_byte * work + model.write_back * write_backs
+    back = [v for v, users in edge.items() if is_written_back(v, users, survey)]
+    write_backs = fsum([runs_of(sites.producer[value]) for value in back])
+    launches = fsum(map(runs_of, {launch_of(value, sites) for value in back}))
+    per_launch, per_result = model.write_back_prices()
+    cost += model.link_byte * size + model.host_byte * work
+    cost += per_launch * launches + per_result * write_backs
     for_tail = {value for value, users in edge.items() if _are_launched(users, sites)}
     held = [_held_bytes(op.body, for_tail, survey, op) for op in sites.named(CLUSTER)]
     totals = [round(total, 6) for total in (round_trips, one_way, tensors, size, work, cost)]
     dynamic = sum([static_bytes(type) is None for type, _ in moved])
-    return Traffic._make((*totals, max(held, default=0), dynamic, round(write_backs, 6)))
+    written = round(write_backs, 6), round(launches, 6)
+    return Traffic._make((*totals, max(held, default=0), dynamic, *written))
 
 
 def host_work(op: Operation) -> int:
@@ -168,10 +175,13 @@ def is_written_back(value: Value, users: list[Operation], survey: Survey) -> boo
     return any(map(survey.on_device, users)) and _are_launched([producer], survey.sites)
 
 
+def launch_of(value: Value, sites: Sites) -> Operation:
+    """The launch in which a written-back value is made."""
+    return next(op for op in sites.ancestors(sites.producer[value]) if op.name == _LAUNCH)
+
+
 def _are_launched(users: list[Operation], sites: Sites) -> bool:
-    return bool(users) and all(
-        any(op.name == "tf_device.launch" for op in sites.ancestors(u)) for u in users
-    )
+    return bool(users) and all(any(op.name == _LAUNCH for op in sites.ancestors(u)) for u in users)
 
 
 def _held_bytes(block: Block, for_tail: set[Value], survey: Survey, owner: Operation) -> float:

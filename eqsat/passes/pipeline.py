@@ -14,6 +14,7 @@ from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Location, error_at
 from eqsat.passes.job import Pass, Settings
 from eqsat.passes.runner import Runner
+from eqsat.tf.releases import imported_before
 
 _RECURSION_LIMIT = 10_000
 """Enough for the deepest nesting that the parser accepts, with a launch round every level."""
@@ -129,6 +130,8 @@ def run_pipeline(
 ) -> Module:
     """Run `passes` on a verified module, in the era `syntax` or else the default one."""
     names = pass_names(passes, Location(module.source.name))
+    if syntax is None and imported_before(module, "2.16"):
+        syntax = module.syntax
     module = module.replace(syntax=syntax or default_syntax(module.syntax, names))
     loaded = [load_pass(name) for name in names]
     runner = Runner(loaded, module, settings)

@@ -21,6 +21,7 @@ from eqsat.partition.traffic import (
     edge_crossings,
     host_work,
     is_written_back,
+    launch_of,
 )
 
 Side = Literal["host", "device"]
@@ -113,6 +114,7 @@ class Activity:
         }
         self._crossings = edge_crossings(survey)
         self._edges = self._place_edges()
+        self._written_back: set[Operation] = set()
         self._last_received: Transfer | None = None
         holders = [*self._messages, *survey.sites.named(CLUSTER), *[op for op, _ in self._edges]]
         self._busy = {outer for op in holders for outer in survey.sites.ancestors(op)}
@@ -223,7 +225,10 @@ class Activity:
             leg = self._edge_leg(op, to, survey.runs_of(producer) if producer else 1.0)
             leg.types.append(value.type)
             if is_written_back(value, self._crossings[value], survey):
-                leg.fee += survey.model.write_back
+                per_launch, per_result = survey.model.write_back_prices()
+                launch = launch_of(value, survey.sites)
+                leg.fee += per_result + per_launch * (launch not in self._written_back)
+                self._written_back.add(launch)
 
     def _edge_leg(self, op: Operation, to: Side, runs: float) -> Leg:
         """Values that cross one after another, the same way and as often, are one transfer."""

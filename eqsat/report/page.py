@@ -48,12 +48,13 @@ def report_fragment(result: Partitioned) -> Markup:
     model = result.options.model
     theirs, ours = Activity(result.baseline_module, model), Activity(result.module, model)
     style = Markup(Path(__file__).with_name("page.css").read_text(encoding="utf-8"))
+    caveats = f"{result.guesses()} {DISCLAIMER}".lstrip()
     return tag(
         "div",
         tag("style", style),
         _header(result),
         _section("Timelines", *_timelines(result, theirs, ours)),
-        _section("Cost", cost_table(result), tag("p", DISCLAIMER, class_="quiet")),
+        _section("Cost", cost_table(result), tag("p", caveats, class_="quiet")),
         _section(
             "Transfers",
             _transfers(OURS, ours, result.traffic),
@@ -136,10 +137,7 @@ def _transfers(name: str, activity: Activity, traffic: Traffic) -> Markup:
 
 
 def _plan(result: Partitioned) -> Iterator[Markup]:
-    proof = "proven optimal" if result.proven_optimal else f"not proven optimal ({result.solver})"
-    bound = "unknown" if result.lower_bound is None else number(result.lower_bound)
-    words = f"Lower bound on round trips: {bound}. The plan is {proof}. Rules: {result.saturation}."
-    yield tag("p", words)
+    yield tag("p", f"{result.standing()} Rules: {result.saturation}.")
     for note in result.notes[:_MOST_NOTES]:
         yield tag("p", tag("code", str(note.location)), f" {note.message}")
     if (rest := len(result.notes) - _MOST_NOTES) > 0:

@@ -27,7 +27,9 @@ def cost_table(result: Partitioned) -> Markup:
         ("Bytes that host ops touch", "host_work", model.host_byte, size),
     ]
     if any(traffic.write_backs for traffic in sides):
-        items.append(("Host results written to variables", "write_backs", model.write_back, number))
+        per_launch, per_result = model.write_back_prices()
+        items.append(("Transfers to variables", "write_back_transfers", per_launch, number))
+        items.append(("Host results written to variables", "write_backs", per_result, number))
     rows = []
     for label, field, price, show in items:
         amounts = [getattr(traffic, field) for traffic in sides]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from eqsat.ir.attributes import as_array, as_bytes, as_dictionary, as_int, as_string
 from eqsat.ir.core import Module, Operation
+from eqsat.tf.releases import imported_before
 from eqsat.tf.topology import TopologyError, tasks_of_cores
 
 _MAX_CORES = 4096
@@ -51,7 +52,8 @@ class Devices:
         """
         if replicated:
             cores = core_count(self._module, cluster)
-            return [f"{_REPLICATED_HOST}_{core}" for core in range(cores)]
+            others = [f"{_REPLICATED_HOST}_{core}" for core in range(1, cores)]
+            return [self.first_host(cluster, replicated), *others]
         if not self.has_tpu:
             return [self._only_host(cluster)]
         return self._tpu_hosts(cluster, first_only=False)
@@ -59,10 +61,12 @@ class Devices:
     def first_host(self, cluster: Operation, replicated: bool, numbered_alias: bool = True) -> str:
         """The host of core 0. Unlike `hosts`, it accepts several cores without a topology.
 
-        Without `numbered_alias`, a replicated host is spelled as up to TensorFlow 2.12.
+        A replicated host is spelled as up to TensorFlow 2.12 without `numbered_alias`, and in a
+        module from such a release.
         """
         if replicated:
-            return f"{_REPLICATED_HOST}_0" if numbered_alias else _REPLICATED_HOST
+            is_old = self._module.syntax != 2024 and imported_before(self._module, "2.13")
+            return f"{_REPLICATED_HOST}_0" if numbered_alias and not is_old else _REPLICATED_HOST
         if not self.has_tpu:
             return self._only_host(cluster)
         return self._tpu_hosts(cluster, first_only=True)[0]

@@ -1,7 +1,8 @@
 import pytest
 
 import eqsat
-from tests.partition.programs import partition, workload
+from eqsat.report.activity import Activity
+from tests.partition.programs import HOST, partition, workload
 
 
 @pytest.mark.parametrize(
@@ -19,10 +20,47 @@ def test_the_baseline_has_tensorflows_own_traffic(name, counts):
 
 def test_a_price_on_write_backs_keeps_the_update_on_the_device():
     module = workload("eval_numpy_metrics")
-    free = partition(module, placement="free").traffic
-    assert (free.round_trips, free.write_backs) == (0, 4)
-    priced = partition(module, placement="free", cost_model=eqsat.CostModel(write_back=100)).traffic
-    assert (priced.round_trips, priced.write_backs) == (1, 0)
+    for price, counts in ((0, (0, 4)), (100, (1, 0)), (None, (1, 0))):
+        model = eqsat.CostModel(write_back=price)
+        traffic = partition(module, placement="free", cost_model=model).traffic
+        assert (traffic.round_trips, traffic.write_backs) == counts
+
+
+@pytest.mark.parametrize("placement", ["keep", "free"])
+def test_write_backs_travel_together_at_the_price_of_a_round_trip(placement):
+    scalar, variable = "tensor<f32>", "tensor<!tf_type.resource<tensor<f32>>>"
+    module = eqsat.parse(f"""module attributes {{tf.devices = ["/job:a/replica:0/task:0/device:CPU:0"]}} {{
+      func.func @main(%x: {scalar}, %v: {variable}, %w: {variable}) {{
+        %r:2 = "tf_device.cluster"() ({{
+          %d = "tf.Softmax"(%x) : ({scalar}) -> {scalar}
+          %h:2 = "tf.Host"(%d) {{{HOST}}} : ({scalar}) -> ({scalar}, {scalar})
+          tf_device.return %h#0, %h#1 : {scalar}, {scalar}
+        }}) : () -> ({scalar}, {scalar})
+        "tf.AssignVariableOp"(%v, %r#0) : ({variable}, {scalar}) -> ()
+        "tf.AssignVariableOp"(%w, %r#1) : ({variable}, {scalar}) -> ()
+        return
+      }}
+    }}""")
+    unpriced, priced = (
+        partition(module, placement=placement, cost_model=eqsat.CostModel(250, write_back=price))
+        for price in (0, None)
+    )
+    assert priced.traffic.cost == pytest.approx(unpriced.traffic.cost + 250)
+    assert priced.baseline.cost == priced.traffic.cost
+    assert (priced.traffic.write_backs, priced.traffic.write_back_transfers) == (2, 1)
+    assert priced.proven_optimal
+    drawn = Activity(priced.module, priced.options.model).transfers
+    assert sum(transfer.cost for transfer in drawn) == pytest.approx(priced.traffic.cost, abs=0.01)
+
+
+def test_a_guessed_size_is_named_wherever_the_cost_is_shown():
+    model = eqsat.CostModel(unknown_bytes=1000)
+    guessed = eqsat.partition_module(workload("dynamic_detection_boxes"), cost_model=model)
+    known = eqsat.partition_module(workload("eval_numpy_metrics"))
+    for text in (guessed.table(), guessed.report()["guessed_sizes"], eqsat.html_report(guessed)):
+        assert "guessed at 1,000 bytes" in text
+    assert "guess" not in known.table() + eqsat.html_report(known)
+    assert known.report()["guessed_sizes"] is None
 
 
 def test_odds_weigh_the_branches():

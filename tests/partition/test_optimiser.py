@@ -278,11 +278,12 @@ def test_a_round_trip_is_not_traded_for_many_bytes_and_a_write_back():
     module = eqsat.parse(
         eqsat.print_module(module).replace("\n    return %1", "\n    return %arg0")
     )
-    result = partition(module, placement="free")
+    model = eqsat.CostModel(write_back=0)
+    result = partition(module, placement="free", cost_model=model)
     assert result.traffic.bytes <= result.baseline.bytes
     assert "extra_bytes" in result.solver
     assert not result.proven_optimal
-    lavish = partition(module, placement="free", cost_model=eqsat.CostModel(extra_bytes=10))
+    lavish = partition(module, placement="free", cost_model=model._replace(extra_bytes=10))
     assert lavish.traffic.round_trips == 0
     assert lavish.traffic.bytes > lavish.baseline.bytes
 
