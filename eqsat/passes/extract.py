@@ -13,6 +13,7 @@ from eqsat.passes.calls import supply_calls
 from eqsat.passes.grouping import plan_groups
 from eqsat.passes.job import Job, Pass
 from eqsat.passes.plan import Plan
+from eqsat.passes.splittable import require_splittable
 from eqsat.tf.devices import Devices, core_count
 from eqsat.tf.ops import MAP_MARKER, MARKER
 
@@ -26,6 +27,7 @@ def extracting(planner: Callable[[Job], Plan]) -> Pass:
 
 
 def _supply_plan(job: Job, plan: Plan) -> list[Operation]:
+    require_splittable(job)
     sites, facts = job.sites, job.facts
     site = sites.site
     members = [op for group in plan.groups for op in group.ops]

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from eqsat.ir.core import Operation
 from eqsat.ir.diagnostics import EqsatError
 from eqsat.passes.job import Job, Pass
+from eqsat.passes.splittable import require_splittable
 from eqsat.tf.devices import Devices
 
 EMBEDDING_OPS = (
@@ -22,6 +23,7 @@ _SHARED = ("markers", "dependence", "edges", "launch")
 
 
 def _prepare(job: Job) -> list[Operation]:
+    require_splittable(job)
     site, marked = job.sites.site, set(job.marked)
     focus: list[Operation] = []
     candidates: list[Operation] = []

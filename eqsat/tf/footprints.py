@@ -29,6 +29,7 @@ from eqsat.tf.resources import (
     Resource,
     add,
 )
+from eqsat.tf.stateless import Claims
 
 _PURE_OUTSIDE_TABLE = frozenset(
     {
@@ -84,6 +85,7 @@ class Footprints:
 
     def __init__(self, module: Module, ops: OpTable) -> None:
         self._ops = ops
+        self._claims = Claims(module, ops)
         self._functions = {name: op for name, op in functions(module).items() if op.blocks}
         self._unsearched = (op for block in module.op.blocks for op in block.operations)
         self._walks: dict[Operation, list[Operation]] = {}
@@ -178,7 +180,7 @@ class Footprints:
         for op in walk:
             if self._is_pure(op.name):
                 continue
-            if is_stateless(op):
+            if is_stateless(op) and not self._claims.belied_by(op):
                 self._whole[op] = _NOTHING
                 continue
             footprint = self._own[op] = self._own_footprint(op, aliases.names)
