@@ -48,6 +48,7 @@ class Draft:
         self.tail: list[Operation] = []
         self.trip_counts: dict[Operation, Count] = {}
         self.predicates: dict[Operation, Value] = {}
+        self.gated: set[Operation] = set()
         self.renamed: dict[Value, Value] = {}
         """The results of clusters that only repeat another value."""
 
@@ -184,7 +185,10 @@ class Builder:
         if self._skeleton.side[source] is BOTH:
             return self._control_flow(source, new)
         renamed = {was: now for was, now in zip(old, new, strict=True) if was is not now}
-        return _unmarked(substitute(source, renamed) if renamed else source)
+        op = _unmarked(substitute(source, renamed) if renamed else source)
+        if source in self._skeleton.acknowledgements:
+            self._draft.gated.add(op)
+        return op
 
     def _control_flow(self, source: Operation, operands: list[Value]) -> Operation:
         outer, regions = self._ops, []

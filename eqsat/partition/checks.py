@@ -12,6 +12,7 @@ from eqsat.ir.structure import TERMINATORS
 from eqsat.partition.mobility import CHEAP
 from eqsat.passes.checked import CHECK
 from eqsat.passes.job import Job, Pass, Settings
+from eqsat.passes.ordering import endless_ops
 from eqsat.passes.runner import Runner
 from eqsat.tf.calls import callees
 from eqsat.tf.ops import is_marked
@@ -32,6 +33,7 @@ def read_past_checks(module: Module, settings: Settings) -> Module:
 def _prepare(job: Job) -> list[Operation]:
     site = job.sites.site
     has_writes = any(_lasts(op, job) for op in reversed(job.sites.ops))
+    endless = endless_ops(job)
     focus = []
     for cluster in job.clusters:
         end = cluster.body.operations[-1]
@@ -39,7 +41,7 @@ def _prepare(job: Job) -> list[Operation]:
         written = {
             value for result, value in returns if has_writes and not _only_leaves(result, job)
         }
-        checks = _bypassable(cluster, written, job)
+        checks = _bypassable(cluster, written, job, endless)
         awaited = _sources(cluster, written, lambda _: False)
         for check in checks:
             job.facts["bypassed-check"].append((site[check],))
@@ -49,14 +51,16 @@ def _prepare(job: Job) -> list[Operation]:
     return focus
 
 
-def _bypassable(cluster: Operation, written: set[Value], job: Job) -> list[Operation]:
+def _bypassable(
+    cluster: Operation, written: set[Value], job: Job, endless: set[Operation]
+) -> list[Operation]:
     """`written` are the returned values that may reach an op whose effect lasts."""
     ops = cluster.body.operations[:-1]
     on_device = [op for op in ops if not is_marked(op) and op.name != "tf.Const"]
     wanted = {v for op in ops if not is_marked(op) or op.name in CHEAP for v in captured(op)}
     # The acknowledgement holds back only what the device itself returns.
     from_host = written.difference(*[op.results for op in on_device])
-    guarded = _sources(cluster, from_host, lambda op: _must_wait(op, job))
+    guarded = _sources(cluster, from_host, lambda op: _must_wait(op, job, endless))
     return [
         op
         for op in ops
@@ -80,11 +84,15 @@ def _sources(
     return found
 
 
-def _must_wait(op: Operation, job: Job) -> bool:
+def _must_wait(op: Operation, job: Job, endless: set[Operation]) -> bool:
     """Whether `op` does something that a failed check would have prevented, and that lasts."""
+    if op in endless:
+        return True
     if op.name == CHECK or not job.effects.has_effects(op):
         return False
-    return not is_marked(op) or any(_lasts(inner, job) for inner in op.walk())
+    # An assert holds back the stores after it, so these waited for the check as well.
+    lasting = (inner.name == "tf.Assert" or _lasts(inner, job) for inner in op.walk())
+    return not is_marked(op) or any(lasting)
 
 
 def _lasts(op: Operation, job: Job) -> bool:

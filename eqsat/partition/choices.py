@@ -12,11 +12,11 @@ from eqsat.engine.value_graph import Node
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.partition.cost import is_data
 from eqsat.partition.loops import WHILE
-from eqsat.partition.ordering import Ordering
 from eqsat.partition.placement import Placement
 from eqsat.partition.skeleton import AFTER, BOTH, DEVICE, HOST, Side, Skeleton
 from eqsat.partition.traffic import host_work
 from eqsat.passes.grouping import is_transferable
+from eqsat.passes.ordering import Ordering
 
 
 class Kind(Enum):

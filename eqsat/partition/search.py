@@ -15,18 +15,19 @@ from eqsat.partition.chains import explain
 from eqsat.partition.choices import COMPUTE, DOWN, RUN, UP, Choices
 from eqsat.partition.levels import Levelled, level_pick
 from eqsat.partition.mobility import choose_expressions
-from eqsat.partition.ordering import Ordering
+from eqsat.partition.pacing import paced
 from eqsat.partition.placement import Placement
 from eqsat.partition.result import Options, RoundTrip
 from eqsat.partition.schedule import schedule
-from eqsat.partition.skeleton import DEVICE, HOST, CannotOptimise, Side, Skeleton
+from eqsat.partition.skeleton import BOTH, DEVICE, HOST, CannotOptimise, Side, Skeleton
 from eqsat.partition.solver import solve
 from eqsat.partition.traffic import CLUSTER, Survey
 from eqsat.passes.checked import checked_measures
 from eqsat.passes.grouping import plain_plan
 from eqsat.passes.job import Job, Settings
 from eqsat.passes.lowering import lower
-from eqsat.passes.plan import Plan
+from eqsat.passes.ordering import Ordering
+from eqsat.passes.plan import Plan, Promise
 from eqsat.tf.ops import MARKER, is_marked
 
 
@@ -49,6 +50,7 @@ class Search:
         self.notes: list[Diagnostic] = []
         self.unchecked_gathers: list[Operation] = []
         self.options = options
+        self._promise = Promise.STRICT if options.strict_order else Promise.DEFAULT
         self._settings = settings
         self._job = Job(marked, statements)
         self._survey = Survey(marked, options.model, self._job.sites)
@@ -66,8 +68,16 @@ class Search:
         try:
             verify(module)
             plain = plain_plan(module, statements, options.strict_order) if self.notes else Plan()
-            groups = [*draft.groups, *plain.groups]
-            plan = Plan(groups, draft.head, draft.tail, draft.trip_counts, draft.predicates)
+            groups = [*paced(module, draft.groups, draft.trip_counts), *plain.groups]
+            plan = Plan(
+                groups,
+                draft.head,
+                draft.tail,
+                draft.trip_counts,
+                draft.predicates,
+                self._promise,
+                draft.gated,
+            )
             self.module = lower(module, plan, statements)
         except EqsatError as error:
             reason = f"the optimised plan was refused: {error.diagnostics[0].message}"
@@ -95,12 +105,12 @@ class Search:
         return wanted
 
     def _optimise(self, cluster: Operation) -> Builder:
-        options = self.options
         skeleton = Skeleton(cluster, self._survey)
         placement = self._placement(skeleton, self._checked_measures)
         if twins := placement.false_twins():
             placement = self._placement(skeleton, self._checked_measures.union(twins))
-        ordering = Ordering(skeleton, self._job, options.strict_order)
+        host, mirrors = ({op for op, at in skeleton.side.items() if at is s} for s in (HOST, BOTH))
+        ordering = Ordering(self._job, cluster, host, mirrors, self._promise)
         choices = Choices(skeleton, placement, ordering, self._wanted)
         chosen, bound, limit = solve(choices)
         chosen = _without_idle_twins(choices, chosen)

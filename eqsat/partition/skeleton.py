@@ -9,10 +9,11 @@ from eqsat.engine.sites import captured
 from eqsat.ir import types
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.ir.structure import TERMINATORS
-from eqsat.partition.loops import CASE, IF, WHILE, trip_count
+from eqsat.partition.loops import CASE, IF, WHILE
 from eqsat.partition.traffic import CLUSTER, Survey
 from eqsat.passes.plan import Count
 from eqsat.tf.ops import MAP_MARKER, MARKER, is_marked
+from eqsat.tf.trips import trip_count
 
 
 class Side(IntEnum):

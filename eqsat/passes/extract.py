@@ -10,6 +10,7 @@ from eqsat.ir import types
 from eqsat.ir.core import Operation
 from eqsat.ir.diagnostics import Diagnostic, EqsatError
 from eqsat.passes.calls import supply_calls
+from eqsat.passes.gates import supply_gates
 from eqsat.passes.grouping import plan_groups
 from eqsat.passes.job import Job, Pass
 from eqsat.passes.plan import Plan
@@ -37,14 +38,9 @@ def _supply_plan(job: Job, plan: Plan) -> list[Operation]:
         facts["member"].extend([(site[op], number, i) for i, op in enumerate(group.ops)])
         for table, values in (("group-input", group.inputs), ("group-output", group.outputs)):
             facts[table].extend([(number, i, 0, sites.value(v)) for i, v in enumerate(values)])
-        flags = {
-            "derived-group": group.derived,
-            "group-waits": group.waits,
-            "group-acknowledges": group.acknowledges,
-        }
-        for table, is_set in flags.items():
-            if is_set:
-                facts[table].append((number,))
+        if group.derived:
+            facts["derived-group"].append((number,))
+    supply_gates(job, plan)
     _supply_counts(job, plan)
     for branch, value in plan.predicates.items():
         facts["own-predicate"].append((site[branch], sites.value(value)))

@@ -9,10 +9,10 @@ from eqsat.engine.encode import is_dynamic
 from eqsat.ir import types
 from eqsat.ir.core import Block, Module, Operation, Value
 from eqsat.passes.job import Job, Settings
-from eqsat.passes.ordering import Ordering
-from eqsat.passes.plan import Group, Plan
+from eqsat.passes.ordering import Ordering, conflict
+from eqsat.passes.plan import Group, Plan, Promise
 from eqsat.tf.ops import MAP_MARKER, MARKER
-from eqsat.tf.resources import Footprint
+from eqsat.tf.resources import Footprint, add
 
 MIRRORED = ("tf.IfRegion", "tf.CaseRegion", "tf.WhileRegion")
 """The ops whose regions can hold host ops, because the host can run a twin of them."""
@@ -23,11 +23,12 @@ def is_transferable(type: str) -> bool:
 
 
 def plain_plan(module: Module, settings: Settings, strict_order: bool = False) -> Plan:
+    """What `partition` compares itself with: these groups, and all the orders that it keeps."""
+    return plan_groups(Job(module, settings), Promise.STRICT if strict_order else Promise.DEFAULT)
+
+
+def plan_groups(job: Job, promise: Promise = Promise.COMPATIBLE) -> Plan:
     """The groups of `-tf-extract-outside-compilation`. There is no head and no tail."""
-    return plan_groups(Job(module, settings), strict_order)
-
-
-def plan_groups(job: Job, strict_order: bool = False) -> Plan:
     _check_markers(job)
     host_ops: dict[Operation, set[Operation]] = {}
     for op in job.marked:
@@ -44,8 +45,8 @@ def plan_groups(job: Job, strict_order: bool = False) -> Plan:
                 "their exchanges would share keys",
                 help="merge the two clusters",
             )
-    scans = [_Scan(job, cluster, ops, strict_order) for cluster, ops in host_ops.items()]
-    return Plan([group for scan in scans for group in scan.groups()])
+    scans = [_Scan(job, cluster, ops, promise) for cluster, ops in host_ops.items()]
+    return Plan([group for scan in scans for group in scan.groups()], promise=promise)
 
 
 def _check_markers(job: Job) -> None:
@@ -64,7 +65,7 @@ class _Scan:
     """The groups of one cluster."""
 
     def __init__(
-        self, job: Job, cluster: Operation, marked: set[Operation], strict_order: bool
+        self, job: Job, cluster: Operation, marked: set[Operation], promise: Promise
     ) -> None:
         self._job = job
         self._cluster = cluster
@@ -74,14 +75,13 @@ class _Scan:
         self._twins: set[Operation] = set()
         for op in sorted(self._host, key=job.sites.site.__getitem__):
             self._add_twins(op)
-        self._ordering = Ordering(job, cluster, self._host, self._twins, strict_order)
+        self._ordering = Ordering(job, cluster, self._host, self._twins, promise)
 
     def groups(self) -> Iterator[Group]:
         for owner in (*sorted(self._twins, key=self._job.sites.site.__getitem__), self._cluster):
             for block in owner.blocks:
                 for ops in self._runs(block):
-                    waits, acknowledges = self._ordering.needs(ops)
-                    yield Group(ops[-1], ops, derived=True, waits=waits, acknowledges=acknowledges)
+                    yield Group(ops[-1], ops, derived=True)
 
     def _add_assertions(self, host_strings: list[Value]) -> None:
         """The mark pass never marks a tf.Assert, yet its message cannot be sent to the device."""
@@ -122,7 +122,7 @@ class _Scan:
                 if not run.is_open:
                     yield run.close()
                 else:
-                    self._ordering.hold(op, run.locks)
+                    add(run.locks, self._ordering.locks(op).items())
         if run.ops:
             yield run.close()
 
@@ -130,7 +130,7 @@ class _Scan:
         return (
             device_op in self._twins
             or any(not run.results.isdisjoint(op.operands) for op in device_op.walk())
-            or self._ordering.conflicts(device_op, run.locks)
+            or (bool(run.locks) and conflict(run.locks, self._ordering.locks(device_op)))
         )
 
 

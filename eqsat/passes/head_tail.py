@@ -7,6 +7,7 @@ from collections.abc import Collection
 from eqsat.ir.core import Operation
 from eqsat.ir.diagnostics import EqsatError
 from eqsat.passes.job import Job, Pass
+from eqsat.passes.ordering import loop_guards
 from eqsat.passes.splittable import require_splittable
 from eqsat.tf.devices import Devices
 
@@ -34,6 +35,8 @@ def _prepare(job: Job) -> list[Operation]:
             if earlier in marked or later in marked:
                 job.facts["must-precede"].append((site[earlier], site[later]))
                 focus += (earlier, later)
+        guards = loop_guards(job, cluster.body.operations, marked) if own else []
+        job.facts["guards-loop"].extend([(site[op],) for op in guards])
     return focus + _supply_moves(job, candidates)
 
 

@@ -59,6 +59,8 @@ def _carried_over(plan: Plan, before: Module, after: Module) -> Plan:
         groups,
         trip_counts={ops[loop]: count for loop, count in plan.trip_counts.items()},
         predicates={ops[branch]: values[value] for branch, value in plan.predicates.items()},
+        promise=plan.promise,
+        gated={ops[op] for op in plan.gated},
     )
 
 

@@ -1,96 +1,289 @@
-"""Which host ops of a cluster must keep their order with device ops.
-
-Only data orders the two sides. So where one side writes a variable or a table and the other uses
-it, their exchange must carry a value, if need be a dummy. Under strict order, so must it for any
-two effects that conflict.
-"""
+"""Which ops of a cluster must keep their order, on one side and across the two."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
-from eqsat.ir import types
-from eqsat.ir.core import Operation
+from eqsat.ir.core import Block, Operation
 from eqsat.passes.job import Job
-from eqsat.tf.resources import Footprint, add, modes_conflict
+from eqsat.passes.plan import Promise
+from eqsat.tf.calls import callees, functions
+from eqsat.tf.resources import (
+    ASSERTION,
+    READ,
+    UNKNOWN,
+    WRITE,
+    Footprint,
+    Resource,
+    add,
+    direct_order,
+    locks,
+    modes_conflict,
+)
+from eqsat.tf.trips import trip_count
+
+_LOG = re.compile(r"tf\.(Print|PrintV2|Write\w*Summary|FlushSummaryWriter)")
+_ONLY_FAILS = ("tf.Assert", "tf.CheckNumericsV2")
+_STORES_NOTHING = re.compile(
+    r"tf\.(Collective\w+|Nccl\w+|\w*Random\w+|\w*TruncatedNormal|Multinomial|Empty)"
+)
+"""Ops that the device runs, and whose writes nothing outside the program can see."""
+_TEST_OPS = ("tf.A", "tf.B")
+"""Made-up ops, which the op table has only because TensorFlow's wheels link in its tests."""
+
+_HOST_FAILS, _DEVICE_FAILS, _ENDS = (Resource("channel", n) for n in ("host", "device", "ends"))
+"""An assert writes that of its side, and what must keep its place with it reads that."""
+
+_Edges = defaultdict[Operation, list[Operation]]
+
+
+class _Claims(NamedTuple):
+    """What an op of the other side can conflict with. Only like footprints are compared."""
+
+    shared: Footprint
+    """Handles and asserts. It is all that an op has which is independent of the rest."""
+    world: Footprint
+    ending: Footprint
+    """A loop that is not known to end waits for a host's assert, but no assert for the loop."""
 
 
 class Ordering:
+    """The orders that `promise` asks for, between the `host` ops and the others of a cluster.
+
+    `mirrors` is the control flow that holds host ops, and so runs on both sides.
+    """
+
     def __init__(
         self,
         job: Job,
         cluster: Operation,
-        host: set[Operation],
-        twins: Collection[Operation],
-        strict: bool,
+        host: Collection[Operation],
+        mirrors: Collection[Operation],
+        promise: Promise,
     ) -> None:
         self._job = job
-        self._strict = strict
-        self._waiting: set[Operation] = set()
-        self._acknowledging: set[Operation] = set()
-        if not strict and not any(_may_use_handle(inner) for op in host for inner in op.walk()):
+        self.cluster = cluster
+        self._host = host
+        self._mirrors = mirrors
+        self._promise = promise
+        self._claims: dict[Operation, _Claims] = {}
+
+    def locks(self, op: Operation) -> Footprint:
+        """For `conflict`. A mirror has none for what it holds."""
+        return {
+            Resource(key.kind, (number, key.name)): mode
+            for number, footprint in enumerate(self._claims_of(op))
+            for key, mode in (locks(footprint) if footprint else {}).items()
+        }
+
+    @cached_property
+    def after(self) -> dict[Operation, Operation]:
+        """For a host op, the last device op that it must wait for.
+
+        If that only ran on an earlier trip, the loop stands for it. Likewise in `before`.
+        """
+        return self._nearest(is_earlier=True)
+
+    @cached_property
+    def before(self) -> dict[Operation, Operation]:
+        """For a host op, the first device op that must wait for it."""
+        return self._nearest(is_earlier=False)
+
+    @cached_property
+    def waits_for_entry(self) -> set[Operation]:
+        """Host ops that must not start before the device enters their block.
+
+        Those of the cluster's own block guard a loop, which would not wait for the head.
+        """
+        ops = self.cluster.body.operations
+        return set(self.after).difference(ops).union(loop_guards(self._job, ops, self._host))
+
+    @cached_property
+    def holds_up_exit(self) -> set[Operation]:
+        """Host ops that must be done before it leaves. A mirror can then await as a device op."""
+        return set(self.before).difference(self.cluster.body.operations)
+
+    @cached_property
+    def follows(self) -> _Edges:
+        """For each op, those of its block that are issued before it, on whichever side."""
+        edges: _Edges = defaultdict(list)
+        for block in self._blocks():
+            ops = block.operations[:-1]
+            for on_host in (True, False):
+                footprints = [self._on_one_side(op, on_host) for op in ops]
+                for earlier, later in direct_order(footprints):
+                    edges[ops[later]].append(ops[earlier])
+            for before, after in self._conflicts(ops, with_host_ops=True):
+                edges[after].append(before)
+        return edges
+
+    @cached_property
+    def awaits(self) -> _Edges:
+        """For each op, those of its block and of the other side that are done before it starts."""
+        edges: _Edges = defaultdict(list)
+        for block in self._blocks():
+            for earlier, later in self._conflicts(block.operations[:-1], with_host_ops=False):
+                if (earlier in self._host) != (later in self._host):
+                    edges[later].append(earlier)
+        return edges
+
+    def _blocks(self) -> list[Block]:
+        mirrors = [op for op in self._steps(self.cluster) if op in self._mirrors]
+        return [block for op in (self.cluster, *mirrors) for block in op.blocks]
+
+    def _steps(self, owner: Operation) -> Iterator[Operation]:
+        """The ops in textual order. Those of a mirror come after it."""
+        for block in owner.blocks:
+            for op in block.operations:
+                yield op
+                if op in self._mirrors:
+                    yield from self._steps(op)
+
+    def _parts(self, op: Operation) -> list[Operation]:
+        return [op, *self._steps(op)] if op in self._mirrors else [op]
+
+    def _on_one_side(self, op: Operation, on_host: bool) -> Footprint:
+        """No read overtakes one in a region: the other side may run an unknown op between."""
+        parts = [each for each in self._parts(op) if (each in self._host) == on_host]
+        whole = _merged(self._job.effects.footprint(p) for p in parts if p not in self._mirrors)
+        return {r: mode and WRITE for r, mode in whole.items()} if op.regions else whole
+
+    def _conflicts(
+        self, ops: Sequence[Operation], with_host_ops: bool
+    ) -> Iterator[tuple[Operation, Operation]]:
+        """Enough pairs to imply all others. A mirror counts with or without its host ops."""
+        claims = {}
+        for op in ops:
+            parts = [p for p in self._parts(op) if with_host_ops or p is op or p not in self._host]
+            if any(each := [*map(_merged, zip(*map(self._claims_of, parts), strict=True))]):
+                claims[op] = _Claims(*each)
+        ops = list(claims)
+        for number, footprints in enumerate(zip(*claims.values(), strict=True)):
+            for earlier, later in direct_order(footprints):
+                if _Claims._fields[number] != "ending" or footprints[earlier][_ENDS] == WRITE:
+                    yield ops[earlier], ops[later]
+
+    def _nearest(self, is_earlier: bool) -> dict[Operation, Operation]:
+        steps = self._locked if is_earlier else self._locked[::-1]
+        ignored = Resource(_ENDS.kind, (_Claims._fields.index("ending"), _ENDS.name))
+        in_loop: defaultdict[Operation | None, Footprint] = defaultdict(dict)
+        for op, held, loop in steps:
+            if loop is not None and op not in self._host:
+                add(in_loop[loop], held.items())
+        latest: defaultdict[Resource, dict[int, int]] = defaultdict(dict)
+        found = {}
+        for index, (op, held, loop) in enumerate(steps):
+            if op not in self._host:
+                for key, mode in held.items():
+                    latest[key][mode] = index
+                continue
+            held = {key: mode for key, mode in held.items() if key != ignored or not is_earlier}
+            rivals = [i for k in held for m, i in latest[k].items() if modes_conflict(m, held[k])]
+            if rivals:
+                found[op] = steps[max(rivals)][0]
+            elif loop is not None and conflict(held, in_loop[loop]):
+                found[op] = loop
+        return found
+
+    @cached_property
+    def _locked(self) -> list[tuple[Operation, Footprint, Operation | None]]:
+        """The ops that have locks, each with the outermost mirrored loop that it is or is in."""
+        if not any(map(self.locks, self._host)):
+            return []
+        found = []
+        for op in self._steps(self.cluster):
+            if held := self.locks(op):
+                around = (op, *self._job.sites.ancestors(op))
+                loops = [o for o in around if o in self._mirrors and o.name == "tf.WhileRegion"]
+                found.append((op, held, loops[-1] if loops else None))
+        return found
+
+    def _claims_of(self, op: Operation) -> _Claims:
+        if op not in self._claims:
+            claims = self._claims[op] = _Claims({}, {}, {})
+            on_host = op in self._host
+            for inner in () if op in self._mirrors else op.walk():
+                if footprint := self._job.effects.own(inner):
+                    self._claim(claims, inner.name, footprint, on_host)
+            if on_host and _asserts(self._job, op):
+                claims.ending[_ENDS] = WRITE
+            elif not on_host and self._may_hang(op):
+                claims.ending[_ENDS] = READ
+        return self._claims[op]
+
+    def _claim(self, claims: _Claims, name: str, footprint: Footprint, on_host: bool) -> None:
+        if self._promise is Promise.STRICT:
+            add(claims.world, footprint.items())
             return
-        steps = _steps(cluster, twins)
-        if not strict and not any(
-            _may_use_handle(inner) for op in steps if op not in host for inner in op.walk()
-        ):
+        add(claims.shared, [(r, mode) for r, mode in footprint.items() if r.has_handle])
+        if _LOG.fullmatch(name) or (self._promise is Promise.COMPATIBLE and name not in self._real):
             return
-        locked = [(op, locks) for op in steps if (locks := self._locks(op))]
-        self._waiting = _after_conflict(locked, host)
-        self._acknowledging = _after_conflict(reversed(locked), host)
-        for op in self._waiting ^ self._acknowledging:
-            # In a loop, what comes later in the text also comes earlier, and the other way round.
-            if any(outer.name == "tf.WhileRegion" for outer in job.sites.ancestors(op)):
-                self._waiting.add(op)
-                self._acknowledging.add(op)
+        ours, theirs = (_HOST_FAILS, _DEVICE_FAILS) if on_host else (_DEVICE_FAILS, _HOST_FAILS)
+        failures = (ASSERTION, UNKNOWN) if name in _ONLY_FAILS else (ASSERTION,)
+        rest = {r: mode for r, mode in footprint.items() if mode and r not in failures}
+        add(claims.world, rest.items())
+        if not footprint.keys().isdisjoint(failures):
+            claims.shared[ours] = WRITE
+        modes = {mode for r, mode in rest.items() if r.kind != "channel"}
+        if modes if on_host else WRITE in modes and not _STORES_NOTHING.fullmatch(name):
+            claims.shared[theirs] = READ
 
-    def needs(self, ops: list[Operation]) -> tuple[bool, bool]:
-        """Whether a group must wait for the device, and whether the device must wait for it."""
-        return not self._waiting.isdisjoint(ops), not self._acknowledging.isdisjoint(ops)
+    def _may_hang(self, op: Operation) -> bool:
+        return _is_open(self._job, op) if op in self._mirrors else op in self._endless
 
-    def hold(self, host_op: Operation, held: Footprint) -> None:
-        if host_op in self._acknowledging:
-            add(held, self._locks(host_op).items())
+    @cached_property
+    def _endless(self) -> set[Operation]:
+        return endless_ops(self._job)
 
-    def conflicts(self, device_op: Operation, held: Footprint) -> bool:
-        return bool(held) and _conflict(self._locks(device_op), held)
-
-    def _locks(self, op: Operation) -> Footprint:
-        locks: Footprint = {}
-        for inner in op.walk():
-            add(locks, self._job.effects.own_locks(inner, handles_only=not self._strict).items())
-        return locks
+    @cached_property
+    def _real(self) -> set[str]:
+        return {*self._job.settings.ops.names(), "func.call"}.difference(_TEST_OPS)
 
 
-def _may_use_handle(op: Operation) -> bool:
-    """Whether `op` takes a handle, or runs a function that could name one for itself."""
-    return any(types.RESOURCE in value.type for value in op.operands) or any(
-        "@" in text for text in op.attributes.values()
-    )
+def conflict(first: Footprint, second: Footprint) -> bool:
+    return any(modes_conflict(mode, second.get(key, 0)) for key, mode in first.items())
 
 
-def _steps(owner: Operation, twins: Collection[Operation]) -> list[Operation]:
-    """The ops in textual order, with the contents of mirrored control flow in its place."""
-    steps = []
-    for block in owner.blocks:
-        for op in block.operations:
-            steps += _steps(op, twins) if op in twins else [op]
-    return steps
+def loop_guards(job: Job, ops: Sequence[Operation], host: Collection[Operation]) -> list[Operation]:
+    """The host ops among `ops` that assert in front of a device op that is not known to end."""
+    asserts = [i for i, op in enumerate(ops) if op in host and _asserts(job, op)]
+    endless = endless_ops(job) if asserts else set()
+    last = max([i for i, op in enumerate(ops) if op in endless and op not in host], default=-1)
+    return [ops[i] for i in asserts if i < last]
 
 
-def _after_conflict(
-    locked: Iterable[tuple[Operation, Footprint]], host: set[Operation]
-) -> set[Operation]:
-    """The host ops that conflict with a device op before them in `locked`."""
-    device: Footprint = {}
+def endless_ops(job: Job) -> set[Operation]:
+    """The loops that are not known to end, and all that holds or calls one."""
+    stack = [op for op in job.sites.ops if _is_open(job, op)]
+    named = functions(job.module)
+    callers = defaultdict(list)
+    for op in job.sites.ops if stack and len(named) > 1 else ():
+        for name in callees(op):
+            callers[named.get(name)].append(op)
     found = set()
-    for op, locks in locked:
-        if op not in host:
-            add(device, locks.items())
-        elif _conflict(locks, device):
+    while stack:
+        if (op := stack.pop()) not in found:
             found.add(op)
+            stack += [*callers[op], *filter(None, [job.sites.parent(op)])]
     return found
 
 
-def _conflict(locks: Footprint, held: Footprint) -> bool:
-    return any(modes_conflict(mode, held.get(key, 0)) for key, mode in locks.items())
+def _is_open(job: Job, op: Operation) -> bool:
+    if op.name == "tf.WhileRegion":
+        return trip_count(op, job.sites.producer) is None
+    return op.name in ("tf.While", "tf.XlaWhile", "mhlo.while")
+
+
+def _asserts(job: Job, op: Operation) -> bool:
+    return any(o.name in _ONLY_FAILS or ASSERTION in job.effects.own(o) for o in op.walk())
+
+
+def _merged(footprints: Iterable[Footprint]) -> Footprint:
+    merged: Footprint = {}
+    for footprint in footprints:
+        add(merged, footprint.items())
+    return merged

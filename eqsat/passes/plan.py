@@ -3,9 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 from eqsat.ir.core import Operation, Value
+
+
+class Promise(Enum):
+    """Which conflicting effects keep their order across the sides."""
+
+    COMPATIBLE = auto()
+    """As `DEFAULT`, but an op that TensorFlow does not register only writes its handles."""
+    DEFAULT = auto()
+    """All but the independent ones."""
+    STRICT = auto()
 
 
 class Group(NamedTuple):
@@ -31,9 +42,9 @@ class Group(NamedTuple):
     derived: bool = False
     """rules/exchanges.egg works out the inputs and outputs, as TensorFlow would choose them."""
     waits: bool = False
-    """The host must not start before the device is here. With no inputs, a dummy is sent."""
+    """The host is told that the device is here. With no inputs, a dummy is sent."""
     acknowledges: bool = False
-    """The device must not go on before `ops` are done. With no outputs, a dummy is sent back."""
+    """The device waits for a reply. With no outputs, a dummy is sent back."""
 
 
 class Count(NamedTuple):
@@ -56,3 +67,7 @@ class Plan(NamedTuple):
     """Loops whose twin counts its iterations for itself, so that no predicate is sent."""
     predicates: Mapping[Operation, Value] = {}
     """Ifs and Cases whose twin tests a value of the host's own, which an op of a group makes."""
+    promise: Promise = Promise.DEFAULT
+    """The orders that the lowering enforces, as the plan has them."""
+    gated: Collection[Operation] = ()
+    """Ops of groups that must wait for all their operands, even for those that they ignore."""

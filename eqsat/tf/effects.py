@@ -7,13 +7,7 @@ from collections.abc import Collection
 from eqsat.ir.core import Block, Module, Operation
 from eqsat.tf.footprints import Footprints
 from eqsat.tf.ops import BUILT_IN_OPS, OpTable
-from eqsat.tf.resources import (
-    UNKNOWN,
-    WRITE,
-    Footprint,
-    direct_order,
-    locks,
-)
+from eqsat.tf.resources import UNKNOWN, WRITE, Footprint, direct_order
 
 
 class Effects:
@@ -48,10 +42,6 @@ class Effects:
         ops = [op for op in block.operations if op.name not in ignore and whole(op)]
         return [(ops[earlier], ops[later]) for earlier, later in direct_order(map(whole, ops))]
 
-    def own_locks(self, op: Operation, handles_only: bool) -> Footprint:
-        """The locks of `op` and its callees, without those of the ops in its regions.
-
-        With `handles_only`, an op with unknown effects only writes the handles that it takes.
-        """
-        footprint = self._footprints.own(op)
-        return locks({r: mode for r, mode in footprint.items() if r.has_handle or not handles_only})
+    def own(self, op: Operation) -> Footprint:
+        """The effects of `op` and its callees, without those of the ops in its regions."""
+        return self._footprints.own(op)

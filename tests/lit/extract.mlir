@@ -67,8 +67,10 @@ module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0"]} {
 // The host reads a variable between two writes of the device, so each side waits for the other.
 // CHECK-LABEL: func @shared_variable
 // CHECK:      "tf._XlaRecvAtHost"
-// CHECK-NEXT: "tf.ReadVariableOp"
-// CHECK:      "tf._XlaSendFromHost"
+// CHECK-NEXT: "tf.IfRegion"
+// CHECK-NEXT:   "tf.ReadVariableOp"
+// CHECK:      "tf.LogicalAnd"
+// CHECK-NEXT: "tf._XlaSendFromHost"
 // CHECK:      "tf.AssignVariableOp"
 // CHECK:      "tf._XlaHostComputeMlir"({{.*}} : (tensor<i1>) -> tensor<i1>
 // CHECK-NEXT: "tf.AssignVariableOp"

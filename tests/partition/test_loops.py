@@ -8,7 +8,8 @@ import pytest
 import eqsat
 from eqsat.engine.rulefiles import RuleOptions, rules_directory
 from eqsat.engine.sites import Sites
-from eqsat.partition.loops import priced_trips, trip_count
+from eqsat.partition.loops import priced_trips
+from eqsat.tf.trips import trip_count
 from tests.partition.programs import cluster, partition
 
 INT, BOOL = "tensor<i32>", "tensor<i1>"

@@ -19,7 +19,7 @@ AXIS = '%axis = "tf.Const"() {value = dense<0> : tensor<i32>} : () -> tensor<i32
         ("cond_loss_spike_report", "keep", 0, 36.3),
         ("cnn_image_summaries", "free", 0, 345.6),
         ("loop_steps_with_summaries", "free", 0, 1936.8),
-        ("mlp_inline_checks", "free", 1, 671.5),
+        ("mlp_inline_checks", "free", 1, 673.5),
         ("mlp_layer_summaries", "free", 0, 67.1),
         ("text_preprocessing", "free", 0, 9.9),
         ("towers_host_embeddings", "free", 0, 88.6),
@@ -159,12 +159,12 @@ def test_a_write_inside_the_cluster_keeps_its_checks_in_line():
 
 
 @pytest.mark.parametrize(("strict", "round_trips"), [(False, 0), (True, 1)])
-def test_an_outfeed_is_issued_after_the_host_op_and_strictly_waits_for_it(strict, round_trips):
+def test_an_outfeed_waits_for_a_print_only_under_strict_order(strict, round_trips):
     body = f"""%out = "tf.Tanh"(%x) : ({F}) -> {F}
-      "tf.Host"(%out) : ({F}) -> ()
+      %same = "tf.Print"(%out) : ({F}) -> {F}
       "tf.OutfeedEnqueueTuple"(%out) : ({F}) -> ()"""
     result = partition(cluster(f"%x: {F}", body), strict_order=strict)
-    assert (result.traffic.round_trips, result.traffic.one_way) == (round_trips, 1 - round_trips)
+    assert result.traffic.round_trips == round_trips
 
 
 def test_a_late_device_read_still_precedes_a_host_write_in_a_branch():

@@ -9,7 +9,7 @@ from eqsat.ir.core import Block
 from eqsat.syntax import parse
 from eqsat.tf.calls import functions
 from eqsat.tf.effects import Effects
-from eqsat.tf.resources import modes_conflict
+from eqsat.tf.resources import locks, modes_conflict
 
 HANDLE = "tensor<!tf_type.resource>"
 ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
@@ -69,9 +69,13 @@ def conflict(effects, a, b):
     return effects.order(Block((), [a, b])) == [(a, b)]
 
 
+def handle_locks(footprint):
+    return locks({r: mode for r, mode in footprint.items() if r.has_handle})
+
+
 def share_a_handle(effects, a, b):
     held, wanted = (
-        [lock for inner in each.walk() for lock in effects.own_locks(inner, True).items()]
+        [lock for inner in each.walk() for lock in handle_locks(effects.own(inner)).items()]
         for each in (a, b)
     )
     return any(key == other and modes_conflict(m, n) for key, m in held for other, n in wanted)
@@ -274,12 +278,12 @@ def test_edges_grow_linearly(between):
     assert len(edges(op("tf.opA", "", "%wild") + body)) <= 3 * 200
 
 
-def test_own_locks_leave_out_nested_ops():
+def test_own_effects_leave_out_nested_ops():
     effects, block = load(launch(write("%x")) + read("%x"))
     outer, reader, _ = block.operations
     writer = outer.body.operations[0]
-    assert effects.own_locks(writer, handles_only=True)
-    assert not effects.own_locks(outer, handles_only=True)
+    assert effects.own(writer)
+    assert not effects.own(outer)
     assert conflict(effects, outer, reader)
     assert conflict(effects, writer, reader)
 
