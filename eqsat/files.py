@@ -11,6 +11,7 @@ from contextlib import suppress
 from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import Location, error_at
 from eqsat.ir.verifier import verify
+from eqsat.signals import signals_deferred
 from eqsat.syntax import MAX_INPUT_BYTES, decode_text, parse
 
 DRAFTS = f".eqsat-{'[0-9a-f]' * 12}.tmp"
@@ -73,6 +74,11 @@ def _replace(path: str, contents: bytes) -> None:
             file.write(contents)
         return
     target = os.path.realpath(path)
+    with signals_deferred():
+        _swap_in(target, contents, mode)
+
+
+def _swap_in(target: str, contents: bytes, mode: int | None) -> None:
     draft = os.path.join(os.path.dirname(target), f".eqsat-{os.urandom(6).hex()}.tmp")
     try:
         with open(draft, "xb") as file:

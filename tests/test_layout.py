@@ -15,7 +15,7 @@ from eqsat.passes.runner import PRELUDE
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    {"ir", "extract"},
+    {"ir", "extract", "signals"},
     {"tf"},
     {"syntax"},
     {"semantics", "files"},

@@ -62,6 +62,11 @@ class Process:
     def abandon(self) -> None:
         """End the call in progress, from any thread."""
         self._abandoned = True
+        if child := self._child:
+            # The call may have a process of its own to end.
+            child.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(1)
         self._kill()
 
     def close(self) -> None:
@@ -128,6 +133,7 @@ def unpack(reply: bytes) -> Any:
 
 def serve() -> None:
     """The child's loop. Standard input and output carry the calls; stray prints go to stderr."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     _end_with_parent()
     # The IR has no cycles, so collecting often only costs time.
     gc.set_threshold(200_000, 50, 100)
@@ -163,7 +169,7 @@ def _end_with_parent() -> None:
     if sys.platform == "linux":
         import ctypes
 
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
 
 
 def _send(pipe: IO[bytes], message: bytes) -> None:

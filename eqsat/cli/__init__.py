@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import gc
 import importlib
-import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from eqsat import __version__
 from eqsat.ir.diagnostics import EqsatError
+from eqsat.signals import unwinding_on_termination
 
 COMMANDS = {
     "opt": "run passes on a module, as tf-opt does",
@@ -24,6 +25,7 @@ COMMANDS = {
     "decode": "read such a program back",
 }
 
+_WITH_CHILDREN = ("batch", "fuzz")
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 
@@ -45,20 +47,25 @@ def _prepare_streams() -> None:
             # The stream was closed. Writing a result must fail, and messages are dropped.
             os.dup2(os.open(os.devnull, access), number)
             setattr(sys, name, os.fdopen(number, "w", errors="backslashreplace", closefd=False))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    # Under PYTHONUNBUFFERED, Python's own stream would drop the rest of a short write.
+    buffering = 1 if os.isatty(1) or getattr(sys.stdout, "write_through", False) else -1
+    sys.stdout = os.fdopen(1, "w", buffering, "utf-8", "surrogateescape", closefd=False)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     command, *rest = [*(sys.argv[1:] if arguments is None else arguments)] or [""]
     try:
-        status = _dispatch(command, rest)
-        sys.stdout.flush()
+        status = _run_to_the_end(command, rest)
     except EqsatError as error:
         print(error, file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return _INTERRUPTED
+    except ImportError as error:
+        # A native module reports Ctrl-C in this way while it sets itself up.
+        if isinstance(error.__context__, KeyboardInterrupt):
+            return _INTERRUPTED
+        raise
     except MemoryError:
         print("eqsat: error: out of memory", file=sys.stderr)
         return 1
@@ -69,6 +76,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         subject = f"{error.filename}: " if error.filename else ""
         print(f"eqsat: error: {subject}{error.strerror or error}", file=sys.stderr)
         return 1
+    return status
+
+
+def _run_to_the_end(command: str, arguments: list[str]) -> int:
+    """A failure to write the last of the output counts, even after `--help`."""
+    with unwinding_on_termination() if command in _WITH_CHILDREN else nullcontext():
+        try:
+            status = _dispatch(command, arguments)
+        except SystemExit:
+            sys.stdout.flush()
+            raise
+    sys.stdout.flush()
     return status
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from eqsat.engine.forking import bindings_for
 from eqsat.engine.native import bindings
 from eqsat.engine.rulefiles import OWN, RULE_HEADS, Form, RuleFile
 from eqsat.ir.diagnostics import EqsatError, Location, error_at
+from eqsat.signals import handling
 
 _WARM_DATABASES = 32
 _SPAN = re.compile(r"In (\d+):(\d+)-[\d:]+ of (\d+)@(\d+): ")
@@ -142,7 +144,7 @@ class Database:
         if self.is_guarded:
             self.journal.append((ruleset, iterations))
             _, step = self._user_steps.get(ruleset, ("", Step(ruleset)))
-            with _fatal_interrupts(self.dies_on_interrupt):
+            with handling([signal.SIGINT] * self.dies_on_interrupt, signal.SIG_DFL):
                 (output,) = self.command(schedule, step.location)
         else:
             (output,) = self.command(schedule)
@@ -241,21 +243,6 @@ def warm_database(files: Sequence[RuleFile], disabled: frozenset[str]) -> Databa
     if len(warm) > _WARM_DATABASES:
         del warm[next(iter(warm))]
     return database
-
-
-@contextmanager
-def _fatal_interrupts(wanted: bool) -> Iterator[None]:
-    import signal
-
-    is_main = threading.current_thread() is threading.main_thread()
-    if not (wanted and is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler):
-        yield
-        return
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @contextmanager

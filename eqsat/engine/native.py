@@ -9,6 +9,8 @@ import sys
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from eqsat.signals import signals_deferred
+
 _NAME = "egglog.bindings"
 
 
@@ -30,7 +32,9 @@ if TYPE_CHECKING:
 
     from egglog import bindings
 else:
-    bindings = _load()
+    # The native module panics if an exception interrupts the Python code that it runs.
+    with signals_deferred():
+        bindings = _load()
 
 
 def seconds_of(span: timedelta) -> float:

@@ -22,6 +22,7 @@ from typing import IO, NamedTuple, cast
 from eqsat.engine.database import Database, Journal, warm_database
 from eqsat.engine.rulefiles import RuleFile
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location, error_at
+from eqsat.signals import unwinding_on_termination
 
 _ROWS_WORTH_A_RESTART = 100_000
 _SERVE = "import sys; sys.path[:] = sys.argv[1:]; import eqsat.engine.rehearsal as r; r.serve()"
@@ -51,11 +52,12 @@ def rehearse(
     child: _Child | None = getattr(_local, "child", None)
     if child is None or not child.is_usable():
         child = _local.child = _Child()
-    try:
-        return child.rehearse(database, ruleset, rows, seconds, megabytes)
-    except BaseException:
-        child.end()
-        raise
+    with unwinding_on_termination():
+        try:
+            return child.rehearse(database, ruleset, rows, seconds, megabytes)
+        except BaseException:
+            child.end()
+            raise
 
 
 class _Child:

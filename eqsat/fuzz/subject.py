@@ -9,11 +9,12 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import accumulate
 from typing import NamedTuple
 
 from eqsat.ir.diagnostics import Location, error_at
+from eqsat.signals import signals_deferred, unwinding_on_termination
 
 _SEPARATOR = "// -----\n"
 _FILE = "programs.mlir"
@@ -62,20 +63,25 @@ def _errors_by_part(errors: str, texts: Sequence[str]) -> list[str]:
 def _call(command: str, passes: Sequence[str], texts: Sequence[str]) -> Reply:
     flags = [f"-{name}" for name in passes] + ["-split-input-file"] * (len(texts) > 1)
     seconds = _SECONDS + len(texts)
-    with tempfile.TemporaryDirectory(prefix="eqsat-fuzz-") as folder:
+    with unwinding_on_termination(), ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="eqsat-fuzz-"))
         path = os.path.join(folder, _FILE)
         with open(path, "w", encoding="utf-8", errors="surrogateescape") as file:
             file.write(_SEPARATOR.join(texts))
-        with _start(command, [path, *flags]) as process:
-            try:
-                output, errors = process.communicate(timeout=seconds)
-            except subprocess.TimeoutExpired:
-                message = f"'{command}' did not finish in {seconds} seconds"
-                raise error_at(Location("--subject"), message) from None
-            finally:
-                with suppress(OSError):
-                    os.killpg(process.pid, signal.SIGKILL)
+        with signals_deferred():
+            process = stack.enter_context(_start(command, [path, *flags]))
+            stack.callback(_end_group, process.pid)
+        try:
+            output, errors = process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            message = f"'{command}' did not finish in {seconds} seconds"
+            raise error_at(Location("--subject"), message) from None
     return Reply(output, errors.replace(path, _FILE), process.returncode)
+
+
+def _end_group(leader: int) -> None:
+    with suppress(OSError):
+        os.killpg(leader, signal.SIGKILL)
 
 
 def _start(command: str, arguments: list[str]) -> subprocess.Popen[str]:

@@ -1,11 +1,12 @@
 """What single ops must look like: their counts of operands, results and regions, and their types.
 
-Each check takes an op and its parent, and raises `Malformed`. None is stricter than TensorFlow's.
+Each check takes an op and its parent, and raises `Malformed`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 
 from eqsat.ir import types
 from eqsat.ir.attributes import (
@@ -61,6 +62,18 @@ def _same_types(what: str, found: Sequence[str], expected: Sequence[str]) -> Non
             raise Malformed(
                 f"{what} type mismatch: expected {what} type '{wanted}', "
                 f"but provided '{actual}' for {what} number {index}"
+            )
+
+
+def _fitting(what: str, found: Sequence[Value], expected: Sequence[Value]) -> None:
+    """As many values, of the same element types. Shapes may be known better on either side."""
+    _count(what, len(found), len(expected))
+    for index, pair in enumerate(zip(found, expected, strict=True)):
+        actual, wanted = (types.element_kind(value.type) for value in pair)
+        if actual != wanted and not (actual.endswith("ref") or wanted.endswith("ref")):
+            raise Malformed(
+                f"{what}: number {index} has the type '{pair[0].type}', "
+                f"which does not fit '{pair[1].type}'"
             )
 
 
@@ -200,18 +213,26 @@ def _shaped(operands: int | None, results: int | None, successors: int = 0) -> C
 
 def _cluster(op: Operation, parent: Operation) -> None:
     _counts(op, 0, regions=1)
-    _single_blocks(op, "tf_device.return")
+    (block,) = _single_blocks(op, "tf_device.return")
+    _require(not block.arguments, "region should have no arguments")
+
+
+def check_returned(op: Operation) -> None:
+    """Compare the results of a cluster or a launch with what its block returns."""
+    _fitting("values from tf_device.return", _yielded(op.body), op.results)
 
 
 def _launch(op: Operation, parent: Operation) -> None:
     _cluster(op, parent)
     _strings(op, "device")
+    check_returned(op)
 
 
 def _parallel_execute(op: Operation, parent: Operation) -> None:
     _counts(op, 0, regions=None)
     _require(op.regions, "must have at least one region")
     returned = [v for block in _single_blocks(op, "tf_device.return") for v in _yielded(block)]
+    _require(not any(block.arguments for block in op.blocks), "region should have no arguments")
     _same_types("result", _types(op.results), _types(returned))
 
 
@@ -240,6 +261,9 @@ def _replicate(op: Operation, parent: Operation) -> None:
     (block,) = _single_blocks(op, "tf_device.return")
     _count("block arguments", len(block.arguments), replicated // count + packed)
     _count("results", len(op.results), count * len(_yielded(block)))
+    _fitting("results", op.results[::count], _yielded(block))
+    inputs = [*op.operands[:replicated:count], *op.operands[replicated:]]
+    _fitting("block arguments", block.arguments, inputs)
 
 
 def _device_function(op: Operation, parent: Operation) -> None:
@@ -261,25 +285,33 @@ def _branches(op: Operation, parent: Operation) -> None:
     _require(op.regions, "expects to have at least 1 region")
     for block in _single_blocks(op, "tf.Yield"):
         _require(not block.arguments, "region should have no arguments")
-        _count("results from each branch", len(_yielded(block)), len(op.results))
+        _fitting("results from each branch", _yielded(block), op.results)
 
 
-def check_functions(op: Operation, symbols: Container[str]) -> None:
-    """Look up the functions that an op in `FUNCTION_ATTRIBUTES` names."""
+def check_functions(op: Operation, symbols: Mapping[str, Operation]) -> None:
+    """Compare an op in `FUNCTION_ATTRIBUTES` with the functions that it names."""
+    passed = len(op.operands) - (op.name in ("tf.If", "tf.Case"))
+    named = []
     for key in FUNCTION_ATTRIBUTES[op.name]:
         text = op.attributes.get(key, "")
-        for name in map(as_symbol, as_array(text) or [text]):
-            if name is not None and name not in symbols:
-                raise Malformed(f"'{key}' attribute refers to an undefined function: @{name}")
+        for name in filter(None, map(as_symbol, as_array(text) or [text])):
+            _require(name in symbols, f"'{key}' attribute refers to an undefined function: @{name}")
+            named.append((key, name))
+    _require(passed >= 0, "expects an operand that chooses the branch")
+    for key, name in named:
+        inputs, outputs = _signature(symbols[name])
+        _count(f"arguments of @{name}", len(inputs), passed)
+        _count(f"results of @{name}", len(outputs), 1 if key == "cond" else len(op.results))
 
 
 def _while_region(op: Operation, parent: Operation) -> None:
     carried = len(op.operands)
     _counts(op, results=carried, regions=2)
     condition, body = _single_blocks(op, "tf.Yield")
-    _count("condition arguments", len(condition.arguments), carried)
-    _count("body arguments", len(body.arguments), carried)
-    _count("body results", len(_yielded(body)), carried)
+    _fitting("results", op.results, op.operands)
+    _fitting("condition arguments", condition.arguments, op.operands)
+    _fitting("body arguments", body.arguments, op.operands)
+    _fitting("body results", _yielded(body), op.operands)
     _require(
         len(_yielded(condition)) in (1, 1 + carried),
         "condition should yield a tensor<i1> and forward the arguments",
@@ -317,14 +349,27 @@ def _hlo_while(op: Operation, parent: Operation) -> None:
             _count("returned values", len(_yielded(block)), returned)
 
 
+def _channel(op: Operation, host_type: int, spelling: str) -> None:
+    """2020 calls the attribute `channel_id`, and does not check it."""
+    found = re.search(r"\btype = (-?[0-9]{1,20})", op.attributes.get("channel_handle", ""))
+    is_host = op.attributes.get("is_host_transfer") == "true"
+    _require(
+        found is None or int(found[1]) == (host_type if is_host else 1),
+        f"channel_type should be {spelling if is_host else 'DEVICE_TO_DEVICE'} "
+        f"when is_host_transfer is {str(is_host).lower()}",
+    )
+
+
 def _hlo_send(op: Operation, parent: Operation) -> None:
     _counts(op, results=1)
     _require(op.operands, "expects a token as its last operand")
+    _channel(op, 2, "DEVICE_TO_HOST")
 
 
 def _hlo_recv(op: Operation, parent: Operation) -> None:
     _counts(op, 1)
     _require(op.results, "expects a token as its last result")
+    _channel(op, 3, "HOST_TO_DEVICE")
 
 
 def _hlo_tuple(op: Operation, parent: Operation) -> None:

@@ -20,6 +20,7 @@ from eqsat.ir.structure import (
     check_branch,
     check_call,
     check_functions,
+    check_returned,
 )
 
 _CLOSED_DIALECTS = ("builtin.", "func.", "tf_device.")
@@ -30,6 +31,16 @@ _KNOWN_DIALECTS = (*_CLOSED_DIALECTS, "arith.", "mhlo.", "stablehlo.")
 def verify(module: Module) -> None:
     """Raise `EqsatError` at the first thing that makes `module` invalid."""
     _Verifier(module).run()
+
+
+def verify_cluster_results(module: Module) -> None:
+    """`verify` leaves this out: TensorFlow's tests wrap and mark clusters that fail it."""
+    for op in module.op.walk():
+        if op.name == "tf_device.cluster":
+            try:
+                check_returned(op)
+            except Malformed as problem:
+                raise module.error(op, f"'{op.name}' op {problem}") from None
 
 
 class _Verifier:

@@ -10,6 +10,7 @@ from eqsat.engine.sites import Sites
 from eqsat.engine.views import require_value_view
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Diagnostic
+from eqsat.ir.verifier import verify_cluster_results
 from eqsat.partition.checks import read_past_checks
 from eqsat.partition.cost import CostModel
 from eqsat.partition.loops import IF, WHILE, priced_trips
@@ -47,6 +48,7 @@ def optimise(
 ) -> Partitioned:
     """Refuses just what the plain pipeline refuses, and never does worse than it."""
     require_value_view(settings.rules, options.placement, options.algebra)
+    verify_cluster_results(module)
     with deep_recursion():
         return _Optimiser(module, options, settings, syntax or module.syntax).run()
 

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import importlib
-import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from eqsat.engine.rulefiles import RuleOptions, all_files, built_in_files
 from eqsat.engine.views import declared, views_of
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Location, error_at
+from eqsat.ir.memory import deep_recursion as deep_recursion
+from eqsat.ir.verifier import verify_cluster_results
 from eqsat.passes.job import Pass, Settings
 from eqsat.passes.runner import Runner
 from eqsat.tf.releases import imported_before
-
-_RECURSION_LIMIT = 10_000
-"""Enough for the deepest nesting that the parser accepts, with a launch round every level."""
 
 
 class Entry(NamedTuple):
@@ -130,6 +127,8 @@ def run_pipeline(
 ) -> Module:
     """Run `passes` on a verified module, in the era `syntax` or else the default one."""
     names = pass_names(passes, Location(module.source.name))
+    if not {*names} <= {WRAP, MARK}:
+        verify_cluster_results(module)
     if syntax is None and imported_before(module, "2.16"):
         syntax = module.syntax
     module = module.replace(syntax=syntax or default_syntax(module.syntax, names))
@@ -139,13 +138,3 @@ def run_pipeline(
         for each in loaded:
             module = runner.run(each, module)
     return module
-
-
-@contextmanager
-def deep_recursion() -> Iterator[None]:
-    before = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(before, _RECURSION_LIMIT))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(before)

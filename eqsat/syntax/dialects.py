@@ -7,6 +7,10 @@ from eqsat.tf.ops import BUILT_IN_OPS
 HLO_DIALECTS = ("mhlo", "stablehlo")
 
 
+def _ops(prefix: str, names: str) -> list[str]:
+    return [prefix + name for name in names.split()]
+
+
 def hlo_ops(names: str) -> list[str]:
     """The ops of these short names, in both HLO dialects."""
     return [f"{dialect}.{name}" for name in names.split() for dialect in HLO_DIALECTS]
@@ -35,6 +39,21 @@ HLO_FUNCTIONAL = hlo_ops(
     "is_finite real_dynamic_slice reshape"
 )
 """Always written with a signature."""
+CHLO_BROADCASTING = _ops(
+    "chlo.broadcast_",
+    "add and atan2 compare complex divide maximum minimum multiply next_after or polygamma power "
+    "remainder select shift_left shift_right_arithmetic shift_right_logical subtract xor zeta",
+)
+"""Written with a signature too."""
+CHLO_WITH_ARROW = _ops(
+    "chlo.",
+    "_asin_acos_kernel acos acosh asin asinh atan atanh bessel_i1e conj cosh digamma erf erf_inv "
+    "erfc is_inf is_neg_inf is_pos_inf lgamma next_after polygamma sinh square tan zeta",
+) + _ops("shape.", "shape_of")
+"""Written with a signature that has no brackets."""
+ARITH_BINARY = _ops(
+    "arith.", "addf addi andi divf divsi divui mulf muli ori remf remsi remui subf subi xori"
+)
 
 _AXES = r"\[[a-z0-9?, ]*+\]"
 CONVOLUTION_AXES = rf"{_AXES} *x *{_AXES} *-> *{_AXES}"
@@ -102,6 +121,7 @@ _PROPERTIES = {
     "arith.constant": "value",
     "builtin.module": "sym_name sym_visibility",
     "cf.cond_br": "operandSegmentSizes",
+    "chlo.top_k": "k",
     "func.call": "callee",
     "func.func": "arg_attrs function_type res_attrs sym_name sym_visibility",
     "tf_device.cluster": "policy",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import re
 
 from eqsat.ir.attributes import STRING
@@ -10,6 +9,7 @@ from eqsat.ir.core import Block, Module, Operation, Region
 from eqsat.ir.diagnostics import Source
 from eqsat.ir.memory import collector_paused
 from eqsat.syntax.formats import check_is_mlir
+from eqsat.syntax.read_chlo import CHLO_FORMS
 from eqsat.syntax.read_forms import FORMS
 from eqsat.syntax.read_hlo import HLO_FORMS
 from eqsat.syntax.reader import OpReader
@@ -23,18 +23,7 @@ def parse(text: str, name: str = "<string>", first_line: int = 1) -> Module:
     """
     source = Source(name, text.removeprefix("\ufeff"), first_line)
     check_is_mlir(source)
-    # The IR has no cycles, and looking for them would take a third of the time.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return _module(source)
-    finally:
-        if was_collecting:
-            gc.enable()
-
-
-def _module(source: Source) -> Module:
-    reader = OpReader(source, FORMS | HLO_FORMS)
+    reader = OpReader(source, FORMS | HLO_FORMS | CHLO_FORMS)
     ops: list[Operation] = []
     trailers = []
     while not reader.at_end():

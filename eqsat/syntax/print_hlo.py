@@ -8,6 +8,9 @@ from eqsat.ir import types
 from eqsat.ir.attributes import as_string, identifier, is_string
 from eqsat.ir.core import Operation
 from eqsat.syntax.dialects import (
+    ARITH_BINARY,
+    CHLO_BROADCASTING,
+    CHLO_WITH_ARROW,
     CONVOLUTION_AXES,
     CONVOLUTION_WINDOW,
     HLO_BINARY,
@@ -55,8 +58,21 @@ def _same_type(op: Operation, names: Names) -> Pieces | None:
     return _with_types(op, names, _only_type(op))
 
 
-def _binary_in_2020(op: Operation, names: Names) -> Pieces | None:
+def _one_type(op: Operation, names: Names) -> Pieces | None:
     return _same_type(op, names) if _only_type(op) else None
+
+
+def _with_arrow(op: Operation, names: Names) -> Pieces | None:
+    if not op.operands or not has(op, 1):
+        return None
+    return [f" {typed_uses(op.operands, names, other_attributes(op))} -> {op.results[0].type}"]
+
+
+def _conversion_cast(op: Operation, names: Names) -> Pieces | None:
+    if not op.results or not has(op, None):
+        return None
+    given = f" {typed_uses(op.operands, names)}" if op.operands else ""
+    return [f"{given} to {', '.join(types_of(op.results))}{other_attributes(op)}"]
 
 
 def _select(op: Operation, names: Names) -> Pieces | None:
@@ -245,12 +261,16 @@ def _only_applies(reduction: Operation) -> bool:
 
 HLO_FORMS_IN_2020: dict[str, Form] = {
     **dict.fromkeys(hlo_ops("constant"), print_constant),
-    **dict.fromkeys(HLO_BINARY, _binary_in_2020),
+    **dict.fromkeys(HLO_BINARY, _one_type),
 }
 HLO_FORMS: dict[str, Form] = {
     **dict.fromkeys(hlo_ops("constant"), print_constant),
     **dict.fromkeys(HLO_SAME_TYPE + hlo_ops("after_all"), _same_type),
-    **dict.fromkeys(HLO_FUNCTIONAL, _functional),
+    **dict.fromkeys(HLO_FUNCTIONAL + CHLO_BROADCASTING, _functional),
+    **dict.fromkeys(CHLO_WITH_ARROW, _with_arrow),
+    **dict.fromkeys(ARITH_BINARY, _one_type),
+    "builtin.unrealized_conversion_cast": _conversion_cast,
+    "chlo.constant": print_constant,
     **dict.fromkeys(hlo_ops("select"), _select),
     **dict.fromkeys(hlo_ops("tuple"), _tuple),
     **dict.fromkeys(hlo_ops("complex"), _complex),

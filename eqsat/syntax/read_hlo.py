@@ -29,7 +29,7 @@ _INDEX = re.compile(r"[0-9]{1,9}")
 _FLOAT_FORMAT = re.compile(r"e[0-9]{1,9}m[0-9]{1,9}")
 
 
-def _elementwise(reader: OpReader, name: str) -> Parts:
+def read_elementwise(reader: OpReader, name: str) -> Parts:
     """`%a, %b : type`, with a signature in place of the type where types differ."""
     uses = reader.enclosed_uses() if reader.peek() == "(" else reader.uses()
     return _with_types(reader, name, uses, reader.dictionary())
@@ -209,9 +209,9 @@ def _applying(name: str, reduced: Value, offset: int) -> Region:
 
 
 HLO_FORMS: dict[str, Form] = {
-    **dict.fromkeys(HLO_SAME_TYPE + HLO_FUNCTIONAL, _elementwise),
-    **dict.fromkeys(hlo_ops("select tuple complex after_all"), _elementwise),
-    **dict.fromkeys(hlo_ops("create_token partition_id replica_id"), _elementwise),
+    **dict.fromkeys(HLO_SAME_TYPE + HLO_FUNCTIONAL, read_elementwise),
+    **dict.fromkeys(hlo_ops("select tuple complex after_all"), read_elementwise),
+    **dict.fromkeys(hlo_ops("create_token partition_id replica_id"), read_elementwise),
     **dict.fromkeys(hlo_ops("constant"), read_constant),
     **dict.fromkeys(hlo_ops("return"), read_return),
     **dict.fromkeys(hlo_ops("compare"), _compare),

@@ -233,6 +233,7 @@ class OpReader(TermReader):
         start = self.position
         word = self.require(WORD, "an operation name")
         name = eras.CURRENT_NAMES.get(f"std.{word}") or self._current_name(word, start)
+        name = f"builtin.{name}" if name == "unrealized_conversion_cast" else name
         if name not in self._forms:
             raise self.error(
                 f"custom op '{word}' is unknown",

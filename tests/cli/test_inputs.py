@@ -1,6 +1,7 @@
 """Modules as they come from TensorFlow, or from a slip of the hand."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -44,3 +45,97 @@ def test_a_module_with_no_cluster_is_not_called_optimal(run, tmp_path):
     assert "-tf-tpu-cluster-formation" in messages
     assert "optimal" not in messages
     assert json.loads(report.read_text())["proven_optimal"] is False
+
+
+@pytest.mark.parametrize(
+    "command", [["partition"], *[["opt", each] for each in (*SPLIT[1:], "-eqsat-outline-device")]]
+)
+@pytest.mark.parametrize(
+    ("returned", "cause"),
+    [
+        ("", "expected 1 values from tf_device.return, but found 0"),
+        ("%r, %r : tensor<4xf32>, tensor<4xf32>", "but found 2"),
+    ],
+)
+def test_a_cluster_must_return_its_results(run, tmp_path, command, returned, cause):
+    text = (INPUTS / "cluster_returns_too_few.mlir").read_text()
+    (tmp_path / "in.mlir").write_text(text.replace("device.return", f"device.return {returned}"))
+    status, output, messages = run(*command, tmp_path / "in.mlir")
+    assert (status, output) == (1, "")
+    assert "in.mlir:3:12: error: 'tf_device.cluster' op" in messages
+    assert cause in messages
+
+
+@pytest.mark.parametrize(
+    ("op", "cause"),
+    [
+        ('"tf_device.launch"() ({tf_device.return}) {device = ""} : () -> F', "but found 0"),
+        ('"tf_device.launch"() ({tf_device.return %p : P}) {device = ""} : () -> F', "not fit"),
+        ('"tf_device.cluster"() ({^b(%a: F): tf_device.return %a : F}) : () -> F', "no arguments"),
+        (
+            '"tf.CaseRegion"(%p) ({"tf.Yield"(%p) : (P) -> ()}) : (P) -> F',
+            "'tensor<i1>', which does not fit",
+        ),
+        ('"tf.PartitionedCall"(%p) {f = @f} : (P) -> F', "expected 1 arguments of @f"),
+        ('"tf.While"(%p, %p) {cond = @f, body = @f} : (P, P) -> F', "expected 1 results of @f"),
+    ],
+)
+def test_other_ops_must_fit_their_regions_and_functions(run, tmp_path, op, cause):
+    text = f"func.func @f(%x: F, %p: P) {{\n%r = {op}\nreturn\n}}"
+    text = re.sub(r"\bP\b", "tensor<i1>", re.sub(r"\bF\b", "tensor<f32>", text))
+    (tmp_path / "in.mlir").write_text(text)
+    status, _, messages = run("opt", tmp_path / "in.mlir")
+    assert (status, "in.mlir:2:6: error:" in messages, cause in messages) == (1, True, True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("", "", "DEVICE_TO_HOST when is_host_transfer is true"),
+        (", is_host_transfer = true", "", "DEVICE_TO_DEVICE when is_host_transfer is false"),
+        ("type = 3", "type = 2", None),
+    ],
+)
+def test_a_send_needs_a_channel_in_its_direction(run, tmp_path, old, new, cause):
+    (tmp_path / "in.mlir").write_text(
+        (INPUTS / "wrong_direction.mlir").read_text().replace(old, new)
+    )
+    status, _, messages = run("opt", tmp_path / "in.mlir")
+    assert status == (cause is not None)
+    assert not cause or f":3:8: error: 'mhlo.send' op channel_type should be {cause}" in messages
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("chlo_generic", "chlo.broadcast_add %arg0, %arg0 : (tensor<4xf32>, tensor<4xf32>) -> t"),
+        ("conversion_cast", "unrealized_conversion_cast %arg0 : tensor<4xf32> to tensor<?xf32>"),
+    ],
+)
+def test_a_module_reads_back_as_tensorflow_prints_it(run, tmp_path, name, line):
+    printed = run("opt", INPUTS / f"{name}.mlir")[1]
+    assert line in printed
+    (tmp_path / "again.mlir").write_text(printed)
+    assert run("opt", tmp_path / "again.mlir") == (0, printed, "")
+
+
+@pytest.mark.parametrize(
+    ("written", "printed"),
+    [
+        ("chlo.erf %arg0 {a = 1 : i64} : tensor<4xf32> -> tensor<4xf32>", None),
+        ("chlo.zeta %arg0, %arg0 : tensor<4xf32>, tensor<4xf32> -> tensor<4xf32>", None),
+        ("chlo.constant dense<1.000000e+00> : tensor<4xf32>", None),
+        ("arith.addf %arg0, %arg0 : tensor<4xf32>", None),
+        ("shape.shape_of %arg0 : tensor<4xf32> -> tensor<1xindex>", None),
+        ("builtin.unrealized_conversion_cast to i32, i1 {a = 1 : i64}", None),
+        (
+            "chlo.top_k(%arg0, k = 2) : tensor<4xf32> -> (tensor<2xf32>, tensor<2xi32>)",
+            '"chlo.top_k"(%arg0) {k = 2 : i64} : (tensor<4xf32>) -> (tensor<2xf32>, tensor<2xi32>)',
+        ),
+    ],
+)
+def test_custom_forms(run, tmp_path, written, printed):
+    (tmp_path / "in.mlir").write_text(
+        f"func.func @f(%arg0: tensor<4xf32>) {{\n{written}\nreturn\n}}"
+    )
+    assert f" = {printed or written}\n" in run("opt", tmp_path / "in.mlir")[1]

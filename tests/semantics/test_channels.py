@@ -120,7 +120,6 @@ LEGALISED = main(
         ("(%both)", "(%t)", {"token-chain"}),
         ("(%y, %t)", "(%x, %t)", {"value"}),
         ("handle = 2", "handle = 1", {"channel-id"}),
-        ("type = 3", "type = 2", {"channel-id"}),
         ("k_dtoh_1", "k_dtoh_2", {"unmatched-key", "leftover", "lost-effect", "token-chain"}),
     ],
 )

@@ -91,17 +91,18 @@ def test_the_default_limits_fit_in_two_gigabytes(table, example):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_an_interrupt_ends_a_step_that_would_take_hours(write, table):
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -15)])
+def test_a_signal_ends_a_step_that_would_take_hours(write, table, sent, status):
     rules = "--rules", write(COUNT + SEARCH), "--max-seconds=600", "--max-megabytes=4096"
     command = [sys.executable, "-m", "eqsat", "opt", SATURATE, table, *rules, "-o", "out.mlir"]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
         try:
             child = busy_child(process.pid)
-            process.send_signal(signal.SIGINT)
+            process.send_signal(sent)
             assert process.communicate(timeout=60) == (None, b"")
         finally:
             process.kill()
-    assert process.returncode == 130
+    assert process.returncode == status
     assert not os.path.exists(f"/proc/{child}")
     assert not os.path.exists("out.mlir")
 
