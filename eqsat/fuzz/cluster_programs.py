@@ -47,6 +47,17 @@ _EFFECTS: dict[Step, int] = {
     effects.random: 1,
     effects.check_numerics: 1,
 }
+_OUTSIDE_WORLD: dict[Step, int] = {
+    effects.assertion: 5,
+    effects.outfeed: 4,
+    effects.batch: 3,
+    effects.write: 3,
+    effects.read: 2,
+    effects.callback: 2,
+    effects.log: 2,
+    effects.check_numerics: 2,
+    values.unary: 2,
+}
 _CONTROL: dict[Step, int] = {
     control.branch: 4,
     control.loop: 4,
@@ -69,6 +80,9 @@ _THEMES = (
     (_EFFECTS,),
     (_ARITHMETIC, _EFFECTS, _CONTROL),
     (_EFFECTS, _CONTROL),
+    (_OUTSIDE_WORLD, _CONTROL),
+    (_OUTSIDE_WORLD, {control.loop: 12}),
+    (_EFFECTS, _OUTSIDE_WORLD),
     (_ARITHMETIC, _RARE, _CONTROL),
     (_ARITHMETIC, _RARE, _EFFECTS),
     (_ARITHMETIC, _ALGEBRA),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from eqsat.fuzz.builder import MAX_DEPTH, Dice, function, returned_types, types_of
-from eqsat.fuzz.statements import BOOLEAN, FLOAT, INTEGER, Callee, Statements
+from eqsat.fuzz.statements import BOOLEAN, INTEGER, Callee, Statements
 from eqsat.ir.attributes import quote
 from eqsat.ir.core import Block, Value
 from eqsat.ir.types import VARIANT
@@ -25,13 +25,6 @@ def _some(b: Statements, dice: Dice) -> list[Value]:
 
 def _truth(flag: bool) -> str:
     return str(flag).lower()
-
-
-def _predicate(b: Statements, dice: Dice) -> Value:
-    if dice.chance(0.5):
-        operands = [b.need(dice, FLOAT), b.constant(0, FLOAT)]
-        return b.emit("tf.Greater", operands, [BOOLEAN], marked=b.may_mark and dice.chance(0.3))[0]
-    return b.need(dice, BOOLEAN)
 
 
 def _branches(b: Statements, dice: Dice, name: str, selector: Value, count: int) -> None:
@@ -54,7 +47,7 @@ def _fill(b: Statements, dice: Dice, types: Sequence[str]) -> list[Value]:
 
 
 def branch(b: Statements, dice: Dice) -> None:
-    _branches(b, dice, "tf.IfRegion", _predicate(b, dice), 2)
+    _branches(b, dice, "tf.IfRegion", b.predicate(dice), 2)
 
 
 def case(b: Statements, dice: Dice) -> None:
@@ -85,6 +78,7 @@ def loop(b: Statements, dice: Dice) -> None:
         b.run_nested(in_body)
         others = _fill(b, dice, types_of(carried[1:]))
         stride = b.constant(dice.pick([1, 2]), INTEGER, local=dice.chance(0.5))
+        stride = b.need(dice, INTEGER) if dice.chance(0.2) else stride
         b.add("tf.Yield", [*b.add("tf.AddV2", [body.arguments[0], stride], [INTEGER]), *others])
     attributes = {"is_stateless": _truth(b.effects == effects), "parallel_iterations": "10 : i64"}
     blocks = [condition.block, body.block]

@@ -11,6 +11,7 @@ _VARIABLE = f"tensor<!tf_type.resource<{FLOAT}>>"
 _RESOURCE = "tensor<!tf_type.resource>"
 _STRING = "tensor<!tf_type.string>"
 _KEY = "tensor<i64>"
+_BATCH = "tensor<4096x3072xf32>"
 
 
 def _handle(b: Statements, kind: str, index: int, type: str) -> Value:
@@ -101,10 +102,40 @@ def random(b: Statements, dice: Dice) -> None:
 
 
 def assertion(b: Statements, dice: Dice) -> None:
-    """An effect that stays on the device, even under soft placement."""
+    """Without a marker it stays on the device, even under soft placement."""
+    b.effects += 1
+    b.emit("tf.Assert", [b.predicate(dice), _scalar(b, dice)])
+
+
+def outfeed(b: Statements, dice: Dice) -> None:
     if not b.on_host:
         b.effects += 1
-        b.emit("tf.Assert", [b.need(dice, BOOLEAN), _scalar(b, dice)], marked=False)
+        b.emit("tf.OutfeedEnqueueTuple", [_scalar(b, dice)], marked=False)
+
+
+def log(b: Statements, dice: Dice) -> None:
+    """It takes nothing from the device, and gives it nothing."""
+    if b.reaches_host:
+        b.effects += 1
+        b.emit("tf.PrintV2", [_handle(b, "tag", 0, _STRING)], host_only=True)
+
+
+def callback(b: Statements, dice: Dice) -> None:
+    if b.reaches_host:
+        b.effects += 1
+        operands = [_scalar(b, dice) for _ in range(dice.below(2))]
+        token = {"token": '"pyfunc_0"'}
+        b.emit("tf.EagerPyFunc", operands, [FLOAT] * dice.below(2), token, host_only=True)
+
+
+def batch(b: Statements, dice: Dice) -> None:
+    """A large tensor that the host makes unasked, so that a loop of them could run ahead."""
+    if b.reaches_host:
+        b.effects += 1
+        iterator = _handle(b, "iterator", 0, _RESOURCE)
+        made = b.emit("tf.IteratorGetNext", [iterator], [_BATCH], host_only=True)
+        b.scopes[-1].values.pop()
+        b.add("tf.L2Loss", made, [FLOAT])
 
 
 def check_numerics(b: Statements, dice: Dice) -> None:
@@ -114,6 +145,8 @@ def check_numerics(b: Statements, dice: Dice) -> None:
     (checked,) = b.emit("tf.CheckNumerics", [value], [value.type], message)
     if value.type == FLOAT and dice.chance(0.4):
         b.emit("tf.AssignVariableOp", [_variable(b, dice), checked], marked=False)
+    elif value.type == FLOAT and not b.on_host and dice.chance(0.3):
+        b.emit("tf.OutfeedEnqueueTuple", [checked], marked=False)
 
 
 def write_results(b: Statements, dice: Dice) -> None:

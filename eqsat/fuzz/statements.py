@@ -139,6 +139,13 @@ class Statements(Builder):
     def number(self, dice: Dice) -> Value:
         return self.choose(dice, is_number, dice.pick(self.style.fresh_types))
 
+    def predicate(self, dice: Dice) -> Value:
+        if not dice.chance(0.5):
+            return self.need(dice, BOOLEAN)
+        operands = [self.need(dice, FLOAT), self.constant(0, FLOAT)]
+        marked = self.may_mark and dice.chance(0.3)
+        return self.emit("tf.Greater", operands, [BOOLEAN], marked=marked)[0]
+
     def constant(self, contents: object, type: str, local: bool = False) -> Value:
         """A constant that stands ahead of the cluster, as in real programs, or else right here."""
         value = dense(contents, type)

@@ -121,6 +121,7 @@ class Comparison:
         if second.finished:
             yield self._results(first, second)
         yield order.reordered_effects(first, question.second, question.strict_order)
+        yield order.unguarded_loops(first, second, question.second, self._equality)
         if question.setting.follows_checks:
             yield order.unguarded_writes(first, question.first)
         if second.passages:

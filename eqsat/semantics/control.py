@@ -13,7 +13,7 @@ from eqsat.semantics import dtensor
 from eqsat.semantics.paths import BOOLEAN, trips_left
 from eqsat.semantics.program import CALLEE_ATTRIBUTE, CLUSTERS, Step, is_token
 from eqsat.semantics.terms import Term, head
-from eqsat.semantics.threads import Datum, Environment, Task, merged_checks
+from eqsat.semantics.threads import Datum, Environment, Task, all_ready
 from eqsat.semantics.trace import DEVICE, HOST, ClusterRun, Context
 from eqsat.tf.ops import MAP_MARKER
 
@@ -128,7 +128,7 @@ def _call(site: _Site, operands: list[Datum], at: Context) -> Task:
 
 
 def _branch(site: _Site, operands: list[Datum], at: Context) -> Task:
-    machine, (selector, checks) = site.machine, site.first(operands)
+    machine, (selector, chosen) = site.machine, site.first(operands)
     if "if" in site.step.name.lower():
         bodies = site.bodies("then_branch", "else_branch")
         index = 0 if machine.path.decide(site.truth(selector), BOOLEAN, site.op) else 1
@@ -139,9 +139,8 @@ def _branch(site: _Site, operands: list[Datum], at: Context) -> Task:
         index = len(bodies) - 1
     # In the tuple form of mhlo, each branch has an operand of its own.
     arguments = operands[1 + index : 2 + index] if site.op.regions else operands[1:]
-    inside = at._replace(checks=at.checks | checks) if checks else at
-    results = yield site.run(bodies[index], arguments, inside)
-    return [(term, bits | checks) for term, bits in results]
+    results = yield site.run(bodies[index], arguments, at)
+    return [(term, ready | chosen) for term, ready in results]
 
 
 def _loop(site: _Site, carried: list[Datum], at: Context) -> Task:
@@ -156,11 +155,8 @@ def _loop(site: _Site, carried: list[Datum], at: Context) -> Task:
         at.cluster.latest = list(latest)
         answer = yield site.run(condition, carried, at)
         at.cluster.latest = latest
-        term, checks = site.first(answer)
-        term = site.truth(term)
+        term = site.truth(site.first(answer)[0])
         carried = answer[1:] or carried
-        if checks & ~at.checks:
-            at = at._replace(checks=at.checks | checks)
         counted = term.closed and machine.equality.scalar(term) is not None
         if trips >= (limits.counted_trips if counted else limits.open_trips):
             if machine.equality.scalar(term) != 0:
@@ -172,7 +168,7 @@ def _loop(site: _Site, carried: list[Datum], at: Context) -> Task:
         if not machine.path.decide(term, BOOLEAN, site.op, trips):
             break
         carried = yield site.run(body, carried, at)
-    return [(term, bits | at.checks) for term, bits in carried] if machine.is_second else carried
+    return carried
 
 
 def _cores(cluster: Operation) -> int:
@@ -180,12 +176,11 @@ def _cores(cluster: Operation) -> int:
 
 
 def _cluster(site: _Site, operands: list[Datum], at: Context) -> Task:
+    if site.op.regions and "_mesh" in site.op.attributes and not at.mesh:
+        return dtensor.cluster(site.machine, site.op, site.env, at)
     cluster = ClusterRun(_cores(site.op), site.op.attributes.get("allow_soft_placement") == "true")
     inside = at._replace(cluster=cluster, side=DEVICE, around=False, in_callee=False)
-    results: list[Datum] = yield site.run(site.bodies("func")[0], operands, inside)
-    if site.machine.is_second:
-        return [(term, bits | cluster.received_checks) for term, bits in results]
-    return results
+    return site.run(site.bodies("func")[0], operands, inside)
 
 
 def _launch(site: _Site, operands: list[Datum], at: Context) -> Task:
@@ -206,13 +201,15 @@ def _parallel_execute(site: _Site, operands: list[Datum], at: Context) -> Task:
         for region in site.op.regions
     ]
     cores = max((_cores(cluster) for cluster in clusters if cluster), default=1)
-    threads = []
+    threads, graphs = [], [at.graph.branch() for _ in clusters]
     for position, (region, cluster) in enumerate(zip(site.op.regions, clusters, strict=True)):
         core = position if cluster is None and position < cores else 0
         name = "the device" if cluster else f"the host of core {core}" if core else "the host"
         inside = at._replace(around=False, core=at.core + core, cluster=ClusterRun())
-        threads.append(scheduler.fork(name, position, site.run(region, (), inside)))
+        inside = inside._replace(graph=graphs[position])
+        threads.append(scheduler.fork(name, site.run(region, (), inside)))
     yield from scheduler.join(threads)
+    at.graph.merge(graphs)
     return [datum for thread in threads for datum in thread.results]
 
 
@@ -242,7 +239,7 @@ def _in_replica(machine: Interpreter, replica: int, first: Datum, arguments: lis
     """Stands for a result of a replica that did not run."""
     stand_in = head("replica", first[0].head.type, index=replica)
     data = [first, *arguments]
-    return machine.terms.apply(stand_in, tuple(term for term, _ in data)), merged_checks(data)
+    return machine.terms.apply(stand_in, tuple(term for term, _ in data)), all_ready(data)
 
 
 _HANDLERS = {

@@ -7,16 +7,17 @@ shards of a cluster's results are put together again to compare them.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Generator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 from eqsat.ir import types
 from eqsat.ir.attributes import as_array, as_dictionary, as_string
 from eqsat.ir.core import Operation, Value
 from eqsat.semantics.channels import Port, Transfer
+from eqsat.semantics.executor import START
 from eqsat.semantics.program import Step
 from eqsat.semantics.terms import Term, head
-from eqsat.semantics.threads import Datum, Environment, Task, Thread, merged_checks
+from eqsat.semantics.threads import Datum, Environment, Message, Task, all_ready
 from eqsat.semantics.trace import DEVICE, HOST, ClusterRun, Context
 from eqsat.tf.meshes import Layout, Mesh, parse_layout, parse_mesh
 
@@ -26,12 +27,6 @@ if TYPE_CHECKING:
 _Parsed = TypeVar("_Parsed")
 _REDUCTIONS = {"Add": "tf.AddV2", "Any": "tf.LogicalOr", "All": "tf.LogicalAnd", "Mul": "tf.Mul"}
 _ZERO = re.compile(r"dense<(0|0\.0+e\+00|false)> : .*")
-
-
-class Started(NamedTuple):
-    cluster: Operation
-    mesh: Mesh
-    threads: list[Thread]
 
 
 def argument_attributes(function: Operation) -> list[dict[str, str]]:
@@ -50,39 +45,23 @@ def whole_type(argument: Value, attributes: dict[str, str]) -> str:
     return f"tensor<{shape[1]}x{element}>"
 
 
-def start(
-    machine: Interpreter, op: Operation, env: Environment, at: Context, started: list[Started]
-) -> None:
+def cluster(machine: Interpreter, op: Operation, env: Environment, at: Context) -> Task:
     mesh = _read(machine, op, parse_mesh, op.attributes["_mesh"])
-    side = HOST if mesh.device_type == "CPU" else DEVICE
-    position = sum(len(each.threads) for each in started)
-    threads = []
-    for core in range(_count(mesh)):
-        inside = at._replace(cluster=ClusterRun(), side=side, around=False, core=core, mesh=mesh)
+    at = at._replace(side=HOST if mesh.device_type == "CPU" else DEVICE, around=False, mesh=mesh)
+    threads, graphs = [], [at.graph.branch() for _ in range(_count(mesh))]
+    for core, graph in enumerate(graphs):
+        inside = at._replace(cluster=ClusterRun(), graph=graph, core=core)
         task = machine.block(op.body, (), _device_view(machine, op, env, mesh, core), inside)
-        name = f"device {core} of mesh '{mesh.name}'"
-        threads.append(machine.scheduler.fork(name, position + core, task))
-    started.append(Started(op, mesh, threads))
-
-
-def needs(op: Operation, started: list[Started]) -> bool:
-    """Whether `op` uses a result of a cluster that is still running."""
-    pending = {value for each in started for value in each.cluster.results}
-    return any(value in pending for nested in op.walk() for value in nested.operands)
-
-
-def finish(
-    machine: Interpreter, started: list[Started], env: Environment
-) -> Generator[None, None, None]:
-    yield from machine.scheduler.join([thread for each in started for thread in each.threads])
-    for cluster, mesh, threads in started:
-        returned = cluster.body.operations[-1].operands
-        for index, (result, value) in enumerate(zip(cluster.results, returned, strict=False)):
-            data = [thread.results[index] for thread in threads]
-            layout = _layout_of_shard(machine, cluster, value) or Layout(mesh)
-            whole = _assemble(machine, [term for term, _ in data], layout, value.type)
-            env[result] = whole, merged_checks(data)
-    started.clear()
+        threads.append(machine.scheduler.fork(f"device {core} of mesh '{mesh.name}'", task))
+    yield from machine.scheduler.join(threads)
+    at.graph.merge(graphs)
+    results = []
+    for index, value in enumerate(op.body.operations[-1].operands):
+        data = [thread.results[index] for thread in threads]
+        layout = _layout_of_shard(machine, op, value) or Layout(mesh)
+        whole = _assemble(machine, [term for term, _ in data], layout, value.type)
+        results.append((whole, all_ready(data)))
+    return results
 
 
 def receivers(machine: Interpreter, send: Operation, at: Context) -> Sequence[int]:
@@ -101,13 +80,13 @@ def collective(machine: Interpreter, step: Step, operands: list[Datum], at: Cont
     op, mesh = step.op, at.mesh
     if mesh is None or not operands or not op.results:
         return machine.pure(step, operands, at)
-    term, checks = operands[0]
+    term, ready = operands[0]
     shards = [term] * _count(mesh)
     if step.name != "tf.DTensorAllScatter":
         data = yield _share(machine, op, operands[0], mesh, at)
-        shards, checks = [each for each, _ in data], merged_checks(data)
+        shards, ready = [each for each, _ in data], all_ready(data)
     if step.name == "tf.DTensorAllReduce":
-        return [(_reduce(machine, step, shards, operands[-1][0], mesh, at.core), checks)]
+        return [(_reduce(machine, step, shards, operands[-1][0], mesh, at.core), ready)]
     source, target = (
         _read(machine, op, parse_layout, op.attributes.get(name, ""))
         for name in ("input_layout", "output_layout")
@@ -116,7 +95,7 @@ def collective(machine: Interpreter, step: Step, operands: list[Datum], at: Cont
         term = _assemble(machine, shards, source, op.operands[0].type)
     elif not source.is_replicated:
         raise machine.cannot_run(op, "its input is sharded")
-    return [(_shard(machine, term, target, at.core, op.results[0].type), checks)]
+    return [(_shard(machine, term, target, at.core, op.results[0].type), ready)]
 
 
 def _share(machine: Interpreter, op: Operation, datum: Datum, mesh: Mesh, at: Context) -> Task:
@@ -125,7 +104,7 @@ def _share(machine: Interpreter, op: Operation, datum: Datum, mesh: Mesh, at: Co
     cores = range(_count(mesh))
     for core in cores:
         address = (mesh, at.core, core), port.channel
-        machine.scheduler.send(address, datum, port, Transfer(op, "mesh"))
+        machine.scheduler.send(address, Message(datum, port, Transfer(op, "mesh")))
     data = []
     for core in cores:
         message = yield from machine.scheduler.receive(((mesh, core, at.core), port.channel), op)
@@ -165,15 +144,14 @@ def _device_view(
     assert machine.entry is not None
     arguments = machine.entry.body.arguments
     if arguments and arguments[0] in view and arguments[0].type == "tensor<i32>":
-        view[arguments[0]] = (
-            machine.terms.constant((mesh.local_ids or (0,))[core], "tensor<i32>"),
-            0,
-        )
+        device_id = machine.terms.constant((mesh.local_ids or (0,))[core], "tensor<i32>")
+        view[arguments[0]] = device_id, START
     for argument, attributes in zip(arguments, argument_attributes(machine.entry), strict=False):
         if argument in view and whole_type(argument, attributes) != argument.type:
             layout = _read(machine, op, parse_layout, attributes["tf._layout"])
             if core < _count(layout.mesh):
-                view[argument] = _shard(machine, view[argument][0], layout, core, argument.type), 0
+                shard = _shard(machine, view[argument][0], layout, core, argument.type)
+                view[argument] = shard, START
     return view
 
 

@@ -6,15 +6,19 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence, Set
 from typing import NamedTuple
 
-from eqsat.ir.core import Block, Operation
-from eqsat.semantics import control, dtensor, transfers
+from eqsat.ir.core import Block, Operation, Value
+from eqsat.semantics import control, transfers
 from eqsat.semantics.equality import Equality
+from eqsat.semantics.executor import START, Conflicts, Graph, Locks, Moment
 from eqsat.semantics.folding import FOLDS
+from eqsat.semantics.footprints import ANYTHING, Access, accesses, locks
+from eqsat.semantics.nodes import Node
 from eqsat.semantics.paths import Path
 from eqsat.semantics.program import CHECK, CLUSTERS, TERMINATORS, Action, Program, Step
+from eqsat.semantics.progress import LoopRun
 from eqsat.semantics.results import CannotDecide, Limits
 from eqsat.semantics.terms import AFTER, Head, Term
-from eqsat.semantics.threads import Datum, Environment, Scheduler, Task, merged_checks
+from eqsat.semantics.threads import Datum, Environment, Scheduler, Task, Thread, all_ready
 from eqsat.semantics.trace import HOST, ClusterRun, Context, Event, Trace
 from eqsat.tf.ops import MAP_MARKER, MARKER
 
@@ -69,14 +73,17 @@ class Interpreter:
         self.weighty_events = 0
         """How many events were not a `tf.Assert`."""
         self._observe = observe
+        self._nodes = program.nodes
+        self._follows_data = setting.follows_checks and not self.is_second
         self._check_numbers: dict[Hashable, int] = {}
         """Equal checks of one value fail together, so a write may wait for any of them."""
         self._most_steps = (setting.limits.steps + 2 * program.size) * (4 if self.is_second else 1)
 
     def run(self, function: Operation, arguments: Sequence[Term]) -> Trace:
         self.entry = function
-        data = [(term, 0) for term in arguments]
-        results = self.scheduler.run(control.enter(self, function, data, Context(ClusterRun())))
+        data = [(term, START) for term in arguments]
+        at = Context(ClusterRun(), Graph())
+        results = self.scheduler.run(control.enter(self, function, data, at))
         if results is not None:
             self.trace.results = [term for term, _ in results]
             self.trace.finished = True
@@ -86,7 +93,11 @@ class Interpreter:
     def block(
         self, block: Block, arguments: Sequence[Datum], env: Environment, at: Context
     ) -> Task:
-        """Runs the ops of a block in order, and gives the operands of its terminator."""
+        """Runs the ops of a block, and gives the operands of its terminator.
+
+        The host keeps to the text's order while it can. When every thread waits, it goes on with
+        the ops that do not depend on the blocked ones.
+        """
         steps = self.program.steps(block)
         self.trace.steps += len(steps) + 1
         if self.trace.steps > self._most_steps:
@@ -97,38 +108,102 @@ class Interpreter:
             )
         env.update(zip(block.arguments, arguments, strict=False))
         on_host = None
-        started: list[dtensor.Started] = []
+        blocked: dict[Hashable, Thread] = {}
+        """The threads of the ops that have been overtaken, by each op and its results."""
+        conflicts: Conflicts[Thread] = Conflicts()
+        at.graph.open_blocks += 1
         for step in steps:
-            op = step.op
-            if started and dtensor.needs(op, started):
-                yield from dtensor.finish(self, started, env)
-            operands = [env[value] for value in step.operands]
             here = at
             if step.marked:
                 here = on_host = on_host or at._replace(side=HOST)
-            if step.action is Action.CONTROL:
-                if op.name == "tf_device.cluster" and "_mesh" in op.attributes and not at.mesh:
-                    dtensor.start(self, op, env, at, started)
-                    continue
-                results = yield control.run(self, step, operands, env, here)
-            elif step.action is Action.TRANSFER:
-                results = yield transfers.run(self, step, operands, here)
+            awaited = []
+            if blocked:
+                node = self._nodes[step]
+                awaited = [blocked[value] for value in node.inputs if value in blocked]
+                awaited += conflicts.before(_locks(node, env))
+            if awaited:
+                task = self._run(step, env, here, awaited)
+                thread = self.scheduler.fork(self.scheduler.current.name, task)
+            elif step.action is not Action.CONTROL and step.action is not Action.TRANSFER:
+                self._compute(step, env, here)
+                continue
+            elif at.graph.in_order:
+                yield self._run(step, env, here)
+                continue
             else:
-                if op.regions or op.successors:
-                    self._pass_over(op)
-                is_effect = step.action is Action.EFFECT
-                results = (self.effect if is_effect else self.pure)(step, operands, here)
-            if len(results) < len(op.results):
-                raise self.cannot_run(op, "it has more results than it is given")
-            env.update(zip(op.results, results, strict=False))
-        if started:
-            yield from dtensor.finish(self, started, env)
+                thread = yield from self.scheduler.attempt(self._run(step, env, here))
+            if thread.stack:
+                conflicts.record(_locks(self._nodes[step], env), thread)
+                blocked[step] = thread
+                for value in step.op.results:
+                    blocked[value] = thread
+                    env.pop(value, None)
+        yield from self.scheduler.join(blocked.values())
         last = block.operations[-1] if block.operations else None
-        return [env[value] for value in last.operands] if last and last.name in TERMINATORS else []
+        results = [env[v] for v in last.operands] if last and last.name in TERMINATORS else []
+        at.graph.close_block(ready for _, ready in results)
+        if at.loop and at.loop.condition is block and results:
+            at.loop.tested(results[0][0])
+        return results
+
+    def _compute(self, step: Step, env: Environment, at: Context) -> None:
+        if step.op.regions or step.op.successors:
+            self._pass_over(step.op)
+        run = self.effect if step.action is Action.EFFECT else self.pure
+        self._bind(step.op, run(step, [env[value] for value in step.operands], at), env)
+
+    def _bind(self, op: Operation, results: list[Datum], env: Environment) -> None:
+        if len(results) < len(op.results):
+            raise self.cannot_run(op, "it has more results than it is given")
+        env.update(zip(op.results, results, strict=False))
+
+    def _run(
+        self, step: Step, env: Environment, at: Context, awaited: Sequence[Thread] = ()
+    ) -> Task:
+        yield from self.scheduler.join(awaited)
+        operands = [env[value] for value in step.operands]
+        if step.action is Action.TRANSFER:
+            self._bind(step.op, (yield transfers.run(self, step, operands, at)), env)
+        elif step.action is Action.CONTROL:
+            self._bind(step.op, (yield self._control(step, operands, env, at)), env)
+        else:
+            self._compute(step, env, at)
+        return []
+
+    def _control(self, step: Step, operands: list[Datum], env: Environment, at: Context) -> Task:
+        """On the host, control flow is one node that runs a graph of its own."""
+        outer, is_loop = at.graph, "while" in step.name.lower()
+        node = None if outer.in_order or self._nodes[step].is_dissolved else self._nodes[step]
+        if node:
+            held = _locks(node, env)
+            inputs = node.inputs if node.is_opaque else step.operands[:1]
+            start = Moment(*[env[value][1] for value in inputs], *outer.before(held))
+            at = at._replace(graph=Graph(start, node.on_device))
+        if step.is_stateless:
+            at = at._replace(stateless=True)
+        if is_loop:
+            loop = LoopRun(step.op, self.program, at.graph.entry, at.side, at.loop)
+            self.trace.loops.append(loop)
+            at = at._replace(loop=loop)
+        results: list[Datum] = yield control.run(self, step, operands, env, at)
+        if is_loop:
+            self.trace.faults += loop.overrun(self.equality, self.program)
+        if not node:
+            return results
+        outer.record(held, at.graph.entry)
+        waits = [at.graph.entry if node.is_opaque else start]
+        return [(term, self.after(ready, waits)) for term, ready in results]
+
+    def after(self, data: Moment, others: Sequence[Moment]) -> Moment:
+        """In the first program only data makes an op wait for a check, as far as it is asked."""
+        moment = Moment(data, *others)
+        if not self.is_second:
+            moment.checks = data.checks
+        return moment
 
     def pure(self, step: Step, operands: list[Datum], at: Context) -> list[Datum]:
         arguments = tuple([term for term, _ in operands])
-        checks = merged_checks(operands) if self.setting.follows_checks else 0
+        ready = all_ready(operands) if self._follows_data or not at.graph.in_order else START
         apply = self.terms.apply
         if step.name in COLLECTIVES:
             self.trace.collectives[step.name, at.side] += 1
@@ -139,36 +214,41 @@ class Interpreter:
         if at.in_callee and at.side != HOST:
             self.trace.called.add(first)
         if step.action is Action.FORWARD:
-            return [(term, checks) for term in arguments]
+            return [(term, ready) for term in arguments]
         if step.action is Action.FOLD and (
             folded := FOLDS[step.name](self.terms, step.op, arguments)
         ):
-            return [(term, checks) for term in folded]
+            return [(term, ready) for term in folded]
         if len(step.heads) == 1:
-            return [(first, checks)]
-        return [(apply(each, arguments), checks) for each in step.heads]
+            return [(first, ready)]
+        return [(apply(each, arguments), ready) for each in step.heads]
 
     def effect(
         self, step: Step, operands: list[Datum], at: Context, head: Head | None = None
     ) -> list[Datum]:
         arguments = tuple([term for term, _ in operands])
-        checks = merged_checks(operands)
-        waits_for = checks | at.checks if self.is_second else checks
-        head = head or step.heads[0]
-        event = self.log(Event(step, head, arguments, at, self.scheduler.stamp(), waits_for))
+        event = Event(step, head or step.heads[0], arguments, at)
+        if at.stateless and step.accesses is None:
+            event.ordered = self.program.table.is_stateful(step.name)
+        held = {} if at.graph.in_order else locks(accesses(event) if head is None else None)
+        moment = event.moment = self.after(all_ready(operands), at.graph.before(held))
+        at.graph.record(held, moment)
+        self.log(event)
         is_mapped = at.mapped or MAP_MARKER in step.op.attributes
-        if is_mapped and at.side == HOST and not at.around:
+        is_hosted = at.side == HOST or (step.host_only and at.cluster.soft)
+        if is_mapped and is_hosted and not at.around:
             for core in range(1, at.cluster.cores):
-                copy = Event(step, head, arguments, at._replace(core=core), event.stamp, waits_for)
+                copy = Event(step, event.head, arguments, at._replace(core=core))
+                copy.moment = moment
                 self.log(copy).results = event.results
         if step.name == CHECK and self.setting.follows_checks:
             if not self.is_second:
                 numbers = self._check_numbers
                 event.check_number = numbers.setdefault((event.kind, arguments), len(numbers))
-                checks |= 1 << event.check_number
+                moment.checks |= 1 << event.check_number
             elif event.partner is not None:
-                checks |= 1 << event.partner.check_number
-        return [(term, checks) for term in event.results]
+                moment.checks |= 1 << event.partner.check_number
+        return [(term, moment) for term in event.results]
 
     def log(self, event: Event) -> Event:
         event.index = len(self.trace.events)
@@ -193,3 +273,15 @@ class Interpreter:
 
     def cannot_run(self, op: Operation, why: str) -> CannotDecide:
         return CannotDecide(f"{self.program.where(op)}: cannot run {op.name}: {why}")
+
+
+def _locks(node: Node, env: Environment) -> Locks:
+    """A handle that is not known yet may name anything."""
+
+    def resolved(access: Access) -> Access:
+        if not isinstance(access.resource, Value):
+            return access
+        datum = env.get(access.resource)
+        return access._replace(resource=datum[0]) if datum else Access(ANYTHING, True)
+
+    return locks(node.accesses and list(map(resolved, node.accesses)))

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
+from enum import Enum, auto
+from functools import partial
 
 from eqsat.ir import types
-from eqsat.semantics.footprints import Access, accesses
-from eqsat.semantics.program import Program, is_token
+from eqsat.semantics.equality import Equality
+from eqsat.semantics.executor import Conflicts, Locks, precede
+from eqsat.semantics.footprints import ANYTHING, accesses, given, handles, locks
+from eqsat.semantics.program import ASSERT, Program, is_token
+from eqsat.semantics.progress import LoopRun
 from eqsat.semantics.results import Difference, Kind
 from eqsat.semantics.terms import Term
 from eqsat.semantics.trace import DEVICE, HOST, Event, Passage, Trace
@@ -23,86 +29,165 @@ EMBEDDING_OPS = frozenset(
 )
 """Head and tail extraction may move these past anything, and anything past these."""
 
-_Entry = tuple[Event, Event, list[Access] | None]
-"""An event of the first program, its partner, and what it touches."""
+_PRINTS = ("tf.Print", "tf.PrintV2")
+_PASSIVE = re.compile(r"tf\.(Collective\w+|Nccl\w+|Random\w+|\w*TruncatedNormal|Multinomial|Empty)")
+"""Collectives and random ops, of which the op table knows only that they have state."""
+_TRANSIENT = re.compile(r"RandomGenerator|\w+ReduceOrdering|Stack|TensorArray|Send|Recv")
+"""Resources that leave nothing behind for anyone outside the program to see."""
+
+_Pair = tuple[Event, Event]
+"""An event of the first program, and its partner."""
+
+
+class _Role(Enum):
+    """What an effect does that another could notice."""
+
+    LOG = auto()
+    ASSERTION = auto()
+    STORE = auto()
+    PASSIVE = auto()
+    """It reads, draws a random number or takes part in a collective."""
+    UNKNOWN = auto()
+    """TensorFlow does not register it as stateful, so nobody knows what it does."""
+
+
+def _role(event: Event, program: Program) -> _Role:
+    name, touched = event.step.name, accesses(event)
+    if name in (ASSERT, "tf.CheckNumericsV2"):
+        return _Role.ASSERTION
+    if name in _PRINTS or any(access.kind == "Summary" for access in touched or ()):
+        return _Role.LOG
+    if touched is None and _PASSIVE.fullmatch(name):
+        return _Role.PASSIVE
+    if touched is None:
+        return _Role.STORE if program.table.is_stateful(name) else _Role.UNKNOWN
+    stores = any(access.writes and not _TRANSIENT.fullmatch(access.kind) for access in touched)
+    return _Role.STORE if stores else _Role.PASSIVE
+
+
+def _all_locks(old: Event, new: Event) -> Locks:
+    return locks(accesses(old))
+
+
+def _dependent_locks(old: Event, new: Event, program: Program) -> Locks:
+    """Locks that conflict unless two effects are independent.
+
+    The asserts of one side are in order anyway, so they can write a resource that stores read.
+    """
+    role, touched = _role(old, program), accesses(old)
+    if role is _Role.ASSERTION:
+        return {(ASSERT, new.context.side): True}
+    found = dict(locks(given(old, handles(old.op)) if touched is None else touched))
+    if role is _Role.STORE and touched is None:
+        found[ANYTHING] = True
+    if role is _Role.STORE:
+        found.update({(ASSERT, HOST): False, (ASSERT, DEVICE): False})
+    elif role is _Role.PASSIVE:
+        found.setdefault(ANYTHING, False)
+    else:
+        found.pop(ANYTHING, None)
+    return found
 
 
 def reordered_effects(first: Trace, second: Program, strict: bool) -> Iterator[Difference]:
-    entries = [(event, event.partner, accesses(event)) for event in first.events if event.partner]
-    entries = [entry for entry in entries if entry[2] != []]
-    groups = [[entry for entry in entries if entry[0].step.name not in EMBEDDING_OPS]]
-    if len(groups[0]) < len(entries):
-        groups.append([entry for entry in entries if not entry[1].context.around])
+    pairs = [(old, old.partner) for old in first.events if old.partner and accesses(old) != []]
+    groups = [[pair for pair in pairs if pair[0].step.name not in EMBEDDING_OPS]]
+    if len(groups[0]) < len(pairs):
+        groups.append([pair for pair in pairs if not pair[1].context.around])
     for group in groups:
-        for core in dict.fromkeys((old.context.mesh, old.context.core) for old, _, _ in group):
-            lane = [
-                entry for entry in group if (entry[0].context.mesh, entry[0].context.core) == core
-            ]
+        lanes: dict[Hashable, list[_Pair]] = defaultdict(list)
+        for old, new in group:
+            lanes[old.context.mesh, old.context.core].append((old, new))
+        for lane in lanes.values():
             for side in (HOST, DEVICE):
-                same = (e for e in lane if e[1].context.side == side or e[0].context.around)
-                yield from _violations(same, Kind.ORDER, second)
+                same = (p for p in lane if p[1].context.side == side or p[0].context.around)
+                yield from _violations(same, _all_locks, second)
+            yield from _violations(lane, partial(_dependent_locks, program=second), second)
             if strict:
-                yield from _violations(lane, Kind.ORDER, second)
-            else:
-                yield from _violations(map(_variables_only, lane), Kind.RACE, second)
+                yield from _violations(lane, _all_locks, second)
 
 
-def _variables_only(entry: _Entry) -> _Entry:
-    return entry[0], entry[1], [access for access in entry[2] or () if access.is_variable]
+def _violations(
+    pairs: Iterable[_Pair], locks_of: Callable[[Event, Event], Locks], second: Program
+) -> Iterator[Difference]:
+    conflicts: Conflicts[_Pair] = Conflicts()
+    edges: list[tuple[_Pair, _Pair]] = []
+    for pair in pairs:
+        held = locks_of(*pair)
+        edges += [(earlier, pair) for earlier in dict.fromkeys(conflicts.before(held))]
+        conflicts.record(held, pair)
+    kept = precede([(earlier[1].moment, later[1].moment) for earlier, later in edges])
+    edges = [edge for edge, is_kept in zip(edges, kept, strict=True) if not is_kept]
+    had = precede([(earlier[0].moment, later[0].moment) for earlier, later in edges])
+    for ((old_first, first), (old_next, following)), was_kept in zip(edges, had, strict=True):
+        if not was_kept:
+            continue
+        (inverted,) = precede([(following.moment, first.moment)])
+        relation = "now runs before" if inverted else "no longer waits for"
+        message = (
+            f"{following} on the {following.context.side} {relation} "
+            f"{first} on the {first.context.side} at {second.where(first.op)}"
+        )
+        races = not inverted and _variables(old_first) & _variables(old_next)
+        if races:
+            message += ", and one of them writes a variable that the other uses"
+        yield Difference(Kind.RACE if races else Kind.ORDER, message, old_next.op, following.op)
 
 
-def _violations(entries: Iterable[_Entry], kind: Kind, second: Program) -> Iterator[Difference]:
-    for (old_first, first, _), (old_next, following, _) in _conflicts(entries):
-        if old_first.stamp.precedes(old_next.stamp) and not first.stamp.precedes(following.stamp):
-            inverted = following.stamp.precedes(first.stamp)
-            relation = "now runs before" if inverted else "no longer waits for"
-            message = (
-                f"{following} on the {following.context.side} {relation} "
-                f"{first} on the {first.context.side} at {second.where(first.op)}"
-            )
-            if kind is Kind.RACE:
-                message += ", and one of them writes a variable that the other uses"
-            yield Difference(Kind.ORDER if inverted else kind, message, old_next.op, following.op)
-
-
-def _conflicts(entries: Iterable[_Entry]) -> Iterator[tuple[_Entry, _Entry]]:
-    """Pairs of events whose order matters. Every other such pair follows from a chain of these."""
-    barrier: list[_Entry] = []
-    since_barrier: list[_Entry] = []
-    last_write: dict[Hashable, _Entry] = {}
-    reads: dict[Hashable, list[_Entry]] = defaultdict(list)
-    for entry in entries:
-        touched = entry[2]
-        earlier = []
-        if touched is None:
-            earlier = barrier + since_barrier
-            barrier, since_barrier = [entry], []
-        elif not all(access.is_channel for access in touched):
-            earlier = barrier.copy()
-            since_barrier.append(entry)
-        for access in touched or ():
-            if access.resource in last_write:
-                earlier.append(last_write[access.resource])
-            if access.writes:
-                earlier += reads.pop(access.resource, ())
-                last_write[access.resource] = entry
-            else:
-                reads[access.resource].append(entry)
-        for each in earlier:
-            yield each, entry
+def _variables(event: Event) -> set[Hashable]:
+    return {access.resource for access in accesses(event) or () if access.kind == "Variable"}
 
 
 def unguarded_writes(first: Trace, program: Program) -> Iterator[Difference]:
-    """Variable writes that took data from a `tf.CheckNumerics`, and no longer do."""
+    """Stores that took data from a `tf.CheckNumerics`, and no longer wait for it."""
     checks = {event.check_number: event for event in first.events if event.check_number >= 0}
     for event in first.events:
-        missing = event.checks & ~event.partner.checks if event.partner else 0
-        if not missing or event.partner is None:
-            continue
-        if any(access.writes and access.is_variable for access in accesses(event) or ()):
+        missing = event.moment.checks & ~event.partner.moment.checks if event.partner else 0
+        if missing and event.partner and _role(event, program) is _Role.STORE:
             check = program.where(checks[missing.bit_length() - 1].op)
             message = f"{event} no longer waits for the tf.CheckNumerics at {check}"
             yield Difference(Kind.UNGUARDED_WRITE, message, event.op, event.partner.op)
+
+
+def unguarded_loops(
+    first: Trace, second: Trace, program: Program, equality: Equality
+) -> Iterator[Difference]:
+    """Loops that may never end, and that no longer wait for an assert which came before them."""
+    asserts = [
+        (event, event.partner)
+        for event in first.events
+        if event.step.name == ASSERT and event.ordered and event.partner
+    ]
+    latest: dict[str, _Pair] = {}
+    guards: list[tuple[_Pair, LoopRun, LoopRun]] = []
+    partners = _paired_loops(first, second) if asserts else {}
+    asserts.reverse()
+    for loop in first.loops:
+        while asserts and asserts[-1][0].moment.number <= loop.start.number:
+            pair = asserts.pop()
+            latest[pair[1].context.side] = pair
+        if latest and loop in partners and loop.may_not_end(equality):
+            guards += [(pair, loop, partners[loop]) for pair in latest.values()]
+    had = precede([(pair[0].moment, old.start) for pair, old, _ in guards])
+    has = precede([(pair[1].moment, new.start) for pair, _, new in guards])
+    for ((_, guard), old, new), was, now in zip(guards, had, has, strict=True):
+        if was and not now:
+            message = (
+                f"this loop may never end, and no longer waits for {guard} "
+                f"on the {guard.context.side} at {program.where(guard.op)}"
+            )
+            yield Difference(Kind.ORDER, message, old.op, new.op)
+
+
+def _paired_loops(first: Trace, second: Trace) -> dict[LoopRun, LoopRun]:
+    """Loops are told apart by their first two tests, then by their side, then by their order."""
+    groups: dict[Hashable, tuple[list[LoopRun], list[LoopRun]]] = defaultdict(lambda: ([], []))
+    for position, trace in enumerate((first, second)):
+        for loop in sorted(trace.loops, key=lambda loop: loop.side):
+            if not loop.is_mirror:
+                groups[tuple(test.oldest() for test in loop.tests[:2])][position].append(loop)
+    alike = (group for group in groups.values() if len(group[0]) == len(group[1]))
+    return {old: new for group in alike for old, new in zip(*group, strict=True)}
 
 
 def broken_chains(first: Trace, second: Trace, open_channels: Set[str]) -> Iterator[Difference]:

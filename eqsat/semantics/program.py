@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from enum import Enum, auto
-from functools import cache, lru_cache
-from typing import NamedTuple
+from functools import cache, cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 from eqsat.ir import types
 from eqsat.ir.attributes import as_string, is_string, symbols_in
 from eqsat.ir.core import Block, Module, Operation, Value
 from eqsat.semantics.channels import Transfer, transfer_of
 from eqsat.semantics.folding import FOLDS
+from eqsat.semantics.footprints import Access, declared_accesses, transfer_accesses
 from eqsat.semantics.meaning import meaningful_attributes
 from eqsat.semantics.terms import CONSTANT, Head, head
 from eqsat.tf.calls import functions
 from eqsat.tf.ops import MARKER, OpTable
 
-CHECK = "tf.CheckNumerics"
+if TYPE_CHECKING:
+    from eqsat.semantics.nodes import Nodes
+
+ASSERT, CHECK = "tf.Assert", "tf.CheckNumerics"
 CLUSTERS = ("tf_device.cluster", "tf_device.cluster_func")
 TERMINATORS = frozenset(
     {"func.return", "tf.Yield", "tf_device.return", "mhlo.return", "stablehlo.return"}
@@ -60,7 +63,6 @@ _PLACEHOLDERS = ("tf._XlaCompileMlirPlaceholderProgramKey", "tf._TPUDeviceOrdina
 _PURE_DIALECTS = ("arith.", "chlo.", "mhlo.", "shape.", "tensor.")
 _HLO_WITH_EFFECTS = ("mhlo.custom_call", "mhlo.infeed", "mhlo.outfeed", "mhlo.rng")
 _SAME_OP = {"mhlo.constant": CONSTANT, "arith.constant": CONSTANT, "std.constant": CONSTANT}
-_EFFECT = re.compile(r"(\w+):(\w+)@(op|in|out)(\d*)")
 
 
 class Action(Enum):
@@ -73,21 +75,15 @@ class Action(Enum):
     CONTROL = auto()
 
 
-class Effect(NamedTuple):
-    mode: str
-    resource: str
-    place: str
-    position: int
-
-
 class Step:
     """One op, with everything about it that is the same on each run."""
 
     __slots__ = (
+        "accesses",
         "action",
-        "effects",
         "heads",
         "host_only",
+        "is_stateless",
         "marked",
         "may_move",
         "name",
@@ -103,20 +99,26 @@ class Step:
         self.operands = op.operands
         self.marked = MARKER in op.attributes and is_string(op.attributes[MARKER])
         self.transfer = transfer
+        self.is_stateless = name in ("tf.PartitionedCall", "tf.LegacyCall") or (
+            name.startswith("tf.") and op.attributes.get("is_stateless") == "true"
+        )
         info = table[op.name]
-        self.effects = _effects(info.effects) if info.effect_class == "declared" else None
-        """`None` for an op whose effects are unknown."""
         special = [value.type for value in (*op.operands, *op.results) if "!" in value.type]
         kinds = {kind for type in special for kind in _kinds(type)} if special else ()
         is_supported = info.on_device or name.endswith("Region") or name in _PLACEHOLDERS
         self.host_only = (
             name.startswith("tf.")
-            and name not in ("tf.Assert", CONSTANT)
+            and name not in (ASSERT, CONSTANT)
             and (types.STRING in kinds or not is_supported)
         )
-        self.may_move = self.host_only or types.VARIANT in kinds or name == "tf.Assert"
+        self.may_move = self.host_only or types.VARIANT in kinds or name == ASSERT
         """Marking may take the op to the host, with all that is nested in it."""
         self.action = self._action(info.effect_class == "pure")
+        self.accesses: list[Access] | None = transfer_accesses(transfer) if transfer else []
+        """`None` for an op whose effects are unknown."""
+        if self.action is Action.EFFECT:
+            is_declared = info.effect_class == "declared"
+            self.accesses = declared_accesses(op, info.effects) if is_declared else None
         attributes = meaningful_attributes(op)
         if name == CONSTANT:
             attributes = tuple(item for item in attributes if item[0] == "value")
@@ -141,12 +143,11 @@ class Step:
             return Action.FORWARD
         if name in FOLDS and op.operands and op.results:
             return Action.FOLD
-        if listed_pure or name in _PLACEHOLDERS or name == CONSTANT:
+        if listed_pure or name in _PLACEHOLDERS or name in TERMINATORS or name == CONSTANT:
             return Action.PURE
         if name.startswith(_PURE_DIALECTS) and name not in _HLO_WITH_EFFECTS:
             return Action.PURE
-        stateless = name.startswith("tf.") and op.attributes.get("is_stateless") == "true"
-        return Action.PURE if stateless else Action.EFFECT
+        return Action.PURE if self.is_stateless else Action.EFFECT
 
 
 class Program:
@@ -163,6 +164,7 @@ class Program:
         self.origins: dict[str, str] = {}
         """For a clone, the name of the function that it copies."""
         self._steps: dict[Block, list[Step]] = {}
+        self._step_of: dict[Operation, Step] = {}
         for name, ops in self.contents.items():
             self.op_names.update([op.name for op in ops])
             found = (transfer_of(op, _plain_name(op.name)) for op in ops if _may_transfer(op.name))
@@ -173,14 +175,23 @@ class Program:
         self.transfer_at = {each.op: each for found in self.transfers.values() for each in found}
         self.size = sum(map(len, self.contents.values()))
 
+    @cached_property
+    def nodes(self) -> Nodes:
+        from eqsat.semantics.nodes import Nodes
+
+        return Nodes(self)
+
+    def step(self, op: Operation) -> Step:
+        if op not in self._step_of:
+            self._step_of[op] = Step(op, self.table, self.transfer_at.get(op))
+        return self._step_of[op]
+
     def steps(self, block: Block) -> list[Step]:
         """The block's ops without its terminator."""
         steps = self._steps.get(block)
         if steps is None:
             ops = (op for op in block.operations if op.name not in TERMINATORS)
-            steps = self._steps[block] = [
-                Step(op, self.table, self.transfer_at.get(op)) for op in ops
-            ]
+            steps = self._steps[block] = list(map(self.step, ops))
             self.entered.add(block)
         return steps
 
@@ -216,12 +227,6 @@ def _plain_name(name: str) -> str:
 @cache
 def _may_transfer(name: str) -> bool:
     return transfer_of(Operation(name), _plain_name(name)) is not None
-
-
-@cache
-def _effects(column: str) -> tuple[Effect, ...]:
-    found = _EFFECT.findall(column)
-    return tuple(Effect(mode, name, place, int(at or 0)) for mode, name, place, at in found)
 
 
 @lru_cache(maxsize=1024)

@@ -40,6 +40,7 @@ class Kind(StrEnum):
     RACE = "race"
     DEADLOCK = "deadlock"
     LEFTOVER = "leftover"
+    RUN_AHEAD = "run-ahead"
     UNMATCHED_KEY = "unmatched-key"
     TYPE_MISMATCH = "type-mismatch"
     CHANNEL_ID = "channel-id"

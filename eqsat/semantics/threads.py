@@ -1,100 +1,71 @@
-"""Threads that talk through queues, and the happens-before order among their actions."""
+"""Threads that talk through queues."""
 
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Generator, Hashable, Iterable, Mapping
+from collections.abc import Generator, Hashable, Iterable
 from typing import Any, NamedTuple
 
 from eqsat.ir.core import Operation, Value
 from eqsat.semantics.channels import Port, Transfer
+from eqsat.semantics.executor import START, Moment
 from eqsat.semantics.terms import Term
 
-Datum = tuple[Term, int]
-"""A run-time value, and a bit for each `tf.CheckNumerics` from which data flows to it."""
+Datum = tuple[Term, Moment]
+"""A run-time value, and when it is ready."""
 
 Environment = dict[Value, Datum]
 
 Task = Generator[Any, Any, list[Datum]]
 """Yields a task to run it and get its results, which keeps Python's own stack flat, or `None` to
-let other threads run."""
+sleep until it is woken."""
 
 Address = tuple[Hashable, str]
 """A replica and core, and a channel's name."""
 
 
-def merged_checks(data: Iterable[Datum]) -> int:
-    checks = 0
-    for _, bits in data:
-        checks |= bits
-    return checks
-
-
-class Stamp(NamedTuple):
-    """A moment in a thread, with a vector clock of what the thread had heard of by then."""
-
-    slot: int
-    time: int
-    heard: Mapping[int, int]
-
-    def precedes(self, other: Stamp) -> bool:
-        if self.slot == other.slot:
-            return self.time < other.time
-        return self.time <= other.heard.get(self.slot, -1)
+def all_ready(data: Iterable[Datum]) -> Moment:
+    ready = START
+    for _, moment in data:
+        ready |= moment
+    return ready
 
 
 class Message(NamedTuple):
     datum: Datum
     port: Port
     sender: Transfer
-    stamp: Stamp
 
 
 class Thread:
-    def __init__(self, name: str, slot: int) -> None:
+    def __init__(self, name: str) -> None:
         self.name = name
-        self.slot = slot
-        """Threads that run one after another share a slot, which keeps the clocks short."""
-        self.heard: Mapping[int, int] = {}
         self.stack: list[Task] = []
         self.results: list[Datum] = []
-        self.waiting: tuple[str, Operation] | None = None
         self.active_calls: dict[str, int] = defaultdict(int)
-
-    def hear(self, stamp: Stamp) -> None:
-        heard = {**self.heard}
-        for slot, time in (*stamp.heard.items(), (stamp.slot, stamp.time)):
-            heard[slot] = max(time, heard.get(slot, -1))
-        self.heard = heard
 
 
 class Scheduler:
     """Runs each thread until it waits. A queue has one reader, so one schedule stands for all."""
 
     def __init__(self) -> None:
-        self.current = Thread("the host", 0)
+        self.current = Thread("the host")
         self.queues: dict[Address, deque[Message]] = defaultdict(deque)
-        self.live: list[Thread] = []
-        self._time = 0
-        self._slots: dict[tuple[int, int], int] = {}
-
-    def stamp(self) -> Stamp:
-        self._time += 1
-        return Stamp(self.current.slot, self._time, self.current.heard)
+        self.receiving: dict[Thread, tuple[str, Operation]] = {}
+        """The threads that wait on an empty queue."""
+        self._ready: deque[Thread] = deque()
+        self._sleepers: dict[Address | Thread, list[Thread]] = defaultdict(list)
+        self._impatient: dict[Thread, None] = {}
 
     def run(self, task: Task) -> list[Datum] | None:
-        """The task's results, or `None` if the threads in `live` wait for ever."""
-        main = self.current
-        main.stack.append(task)
-        self.live.append(main)
-        while self.live:
-            time = self._time
-            for thread in list(self.live):
-                self._advance(thread)
-            self.live = [thread for thread in self.live if thread.stack]
-            if self.live and time == self._time:
-                return None
-        return main.results
+        """The task's results, or `None` if the threads in `receiving` wait for ever."""
+        main = self.fork(self.current.name, task)
+        while self._ready:
+            self._advance(self._ready.popleft())
+            if not self._ready:
+                self._ready.extend(self._impatient)
+                self._impatient.clear()
+        return None if main.stack else main.results
 
     def _advance(self, thread: Thread) -> None:
         self.current = thread
@@ -111,35 +82,43 @@ class Scheduler:
                 return
             stack.append(request)
             reply = None
-        self._time += 1
+        self._ready.extendleft(reversed(self._sleepers.pop(thread, [])))
 
-    def fork(self, name: str, position: int, task: Task) -> Thread:
-        """Starts the child at `position` among those that the current thread has running."""
-        slot = self._slots.setdefault((self.current.slot, position), len(self._slots) + 1)
-        child = Thread(name, slot)
-        child.hear(self.stamp())
+    def _sleep(self, until: Address | Thread) -> Generator[None, None, None]:
+        self._sleepers[until].append(self.current)
+        yield None
+
+    def fork(self, name: str, task: Task) -> Thread:
+        child = Thread(name)
         child.active_calls.update(self.current.active_calls)
         child.stack.append(task)
-        self.live.append(child)
+        self._ready.append(child)
         return child
 
-    def join(self, children: list[Thread]) -> Generator[None, None, None]:
-        while any(child.stack for child in children):
-            yield None
+    def join(self, children: Iterable[Thread]) -> Generator[None, None, None]:
         for child in children:
-            self._time += 1
-            self.current.hear(Stamp(child.slot, self._time, child.heard))
+            while child.stack:
+                yield from self._sleep(child)
 
-    def send(self, address: Address, datum: Datum, port: Port, sender: Transfer) -> None:
-        self.queues[address].append(Message(datum, port, sender, self.stamp()))
+    def attempt(self, task: Task) -> Generator[None, None, Thread]:
+        """Runs a task in a thread of its own, until it ends or no thread at all can go on."""
+        parent = self.current
+        child = self.fork(parent.name, task)
+        self._ready.rotate()
+        self._impatient[parent] = None
+        yield from self._sleep(child)
+        self._impatient.pop(parent, None)
+        self._sleepers.pop(child, None)
+        return child
+
+    def send(self, address: Address, message: Message) -> None:
+        self.queues[address].append(message)
+        self._ready += self._sleepers.pop(address, ())
 
     def receive(self, address: Address, op: Operation) -> Generator[None, None, Message]:
-        queue, thread = self.queues[address], self.current
-        thread.waiting = address[1], op
+        queue = self.queues[address]
         while not queue:
-            yield None
-        thread.waiting = None
-        message = queue.popleft()
-        self._time += 1
-        thread.hear(message.stamp)
-        return message
+            self.receiving[self.current] = address[1], op
+            yield from self._sleep(address)
+            del self.receiving[self.current]
+        return queue.popleft()

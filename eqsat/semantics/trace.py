@@ -7,10 +7,11 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from eqsat.ir.core import Operation
+from eqsat.semantics.executor import START, Graph
 from eqsat.semantics.program import Step
+from eqsat.semantics.progress import LoopRun
 from eqsat.semantics.results import Difference
 from eqsat.semantics.terms import Head, Term
-from eqsat.semantics.threads import Stamp
 from eqsat.tf.meshes import Mesh
 
 HOST, DEVICE = "host", "device"
@@ -23,7 +24,6 @@ class ClusterRun:
         self.cores = cores
         self.soft = soft
         """The cluster allows soft placement."""
-        self.received_checks = 0
         self.latest: list[Passage] = []
         """The last group of transfers, which the next must follow."""
 
@@ -32,6 +32,7 @@ class Context(NamedTuple):
     """Where an op runs."""
 
     cluster: ClusterRun
+    graph: Graph
     side: str = HOST
     around: bool = True
     """Before or after a cluster, and not in it or beside it."""
@@ -44,8 +45,9 @@ class Context(NamedTuple):
     in_callee: bool = False
     mapped: bool = False
     """Nested in an op that runs once for each core."""
-    checks: int = 0
-    """The checks that the enclosing predicates depend on."""
+    stateless: bool = False
+    """Nested in an op that claims to have no effects."""
+    loop: LoopRun | None = None
 
 
 class Event:
@@ -54,16 +56,15 @@ class Event:
     __slots__ = (
         "channel",
         "check_number",
-        "checks",
         "context",
         "head",
         "index",
+        "moment",
         "operands",
         "ordered",
         "partner",
         "results",
         "sees",
-        "stamp",
         "step",
     )
 
@@ -73,16 +74,13 @@ class Event:
         head: Head,
         operands: tuple[Term, ...],
         context: Context,
-        stamp: Stamp,
-        checks: int = 0,
         channel: str = "",
     ) -> None:
         self.step = step
         self.head = head
         self.operands = operands
         self.context = context
-        self.stamp = stamp
-        self.checks = checks
+        self.moment = START
         self.channel = channel
         self.ordered = True
         self.index = 0
@@ -124,6 +122,7 @@ class Trace:
         self.results: list[Term] = []
         self.finished = False
         self.events: list[Event] = []
+        self.loops: list[LoopRun] = []
         self.passages: list[Passage] = []
         self.computed: dict[str, dict[Term, tuple[Step, Context]]] = {HOST: {}, DEVICE: {}}
         """For each side, the pure ops that ran there, by their first result."""

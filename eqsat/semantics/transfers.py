@@ -9,14 +9,19 @@ from eqsat.ir import types
 from eqsat.ir.attributes import as_int
 from eqsat.semantics import dtensor
 from eqsat.semantics.channels import Port, Transfer, compatible, mismatch
+from eqsat.semantics.executor import START, Moment
+from eqsat.semantics.footprints import locks
 from eqsat.semantics.program import Step
+from eqsat.semantics.progress import size_in_bytes
 from eqsat.semantics.results import Difference, Kind
 from eqsat.semantics.terms import Term, head
-from eqsat.semantics.threads import Datum, Task, merged_checks
+from eqsat.semantics.threads import Datum, Message, Task, all_ready
 from eqsat.semantics.trace import DEVICE, HOST, Context, Event, Passage
 
 if TYPE_CHECKING:
     from eqsat.semantics.interpreter import Interpreter
+
+_MOST_WAITS = 16
 
 
 def run(machine: Interpreter, step: Step, operands: list[Datum], at: Context) -> Task:
@@ -30,31 +35,37 @@ def run(machine: Interpreter, step: Step, operands: list[Datum], at: Context) ->
     if transfer.end == "device":
         _log_passages(machine, transfer, at, token_in, token_out)
     lanes = _lanes(machine, transfer, operands, at)
-    for port, datum in zip(transfer.sends, operands, strict=False):
+    held = locks(step.accesses)
+    ready = machine.after(all_ready(operands), at.graph.before(held))
+    on_host = transfer.end == HOST and at.loop
+    for port, (term, made) in zip(transfer.sends, operands, strict=False):
         if port.channel in machine.setting.open_channels:
-            _exchange_outside(machine, step, port, (datum[0],), at)
+            _exchange_outside(machine, step, port, (term,), at, ready)
             continue
         _check_side(machine, transfer, at)
+        message = Message((term, machine.after(made, [ready])), port, transfer)
         for lane in lanes:
-            machine.scheduler.send(
-                (lane, port.channel), (datum[0], datum[1] | at.checks), port, transfer
-            )
-    checks = merged_checks(operands)
-    results = []
+            machine.scheduler.send((lane, port.channel), message)
+        if on_host:
+            on_host.sent(size_in_bytes(port.type))
+    data = []
     for port in transfer.receives:
         if port.channel in machine.setting.open_channels:
-            results.append((_exchange_outside(machine, step, port, (), at)[0], checks))
+            data.append((_exchange_outside(machine, step, port, (), at, ready)[0], START))
             continue
         _check_side(machine, transfer, at)
-        term, received = (yield _receive(machine, transfer, port, lanes))[0]
-        at.cluster.received_checks |= received
-        results.append((term, checks | received))
+        data += yield _receive(machine, transfer, port, lanes)
+        if on_host:
+            on_host.waited()
+    end = ready | all_ready(data)
+    at.graph.record(held, end)
+    results = [(term, machine.after(ready | arrived, [end])) for term, arrived in data]
     if token_out is None:
         return results
-    results.append((token_out, checks))
+    results.append((token_out, ready))
     if len(results) > len(step.op.results) == 1:
         packed = head("mhlo.tuple", step.op.results[0].type)
-        return [(machine.terms.apply(packed, tuple(t for t, _ in results)), merged_checks(results))]
+        return [(machine.terms.apply(packed, tuple(t for t, _ in results)), all_ready(results))]
     return results
 
 
@@ -93,7 +104,7 @@ def _receive(machine: Interpreter, transfer: Transfer, port: Port, lanes: list[H
         data.append(message.datum)
     if len(data) == 1:
         return data
-    return [(_from_all_cores(machine, [term for term, _ in data], port), merged_checks(data))]
+    return [(_from_all_cores(machine, [term for term, _ in data], port), all_ready(data))]
 
 
 def _from_all_cores(machine: Interpreter, shards: list[Term], port: Port) -> Term:
@@ -104,10 +115,11 @@ def _from_all_cores(machine: Interpreter, shards: list[Term], port: Port) -> Ter
 
 
 def _exchange_outside(
-    machine: Interpreter, step: Step, port: Port, sent: tuple[Term, ...], at: Context
+    machine: Interpreter, step: Step, port: Port, sent: tuple[Term, ...], at: Context, ready: Moment
 ) -> Sequence[Term]:
     kind = head("send" if sent else "receive", port.type, (("channel", port.channel),))
-    event = Event(step, kind, sent, at, machine.scheduler.stamp(), channel=port.channel)
+    event = Event(step, kind, sent, at, port.channel)
+    event.moment = ready
     return machine.log(event).results
 
 
@@ -150,7 +162,7 @@ def _continues(group: list[Passage], port: Port) -> bool:
 def final_faults(machine: Interpreter) -> Iterator[Difference]:
     """A deadlock, or else the messages that nobody received."""
     scheduler, where = machine.scheduler, machine.program.where
-    waiting = [(thread.name, *thread.waiting) for thread in scheduler.live if thread.waiting]
+    waiting = [(thread.name, *wait) for thread, wait in scheduler.receiving.items()]
     if waiting:
         senders = {
             port.channel: f"which is sent at {where(transfer.op)}"
@@ -161,7 +173,7 @@ def final_faults(machine: Interpreter) -> Iterator[Difference]:
         waits = (
             f"{name} waits at {where(op)} for '{channel}', "
             f"{senders.get(channel, 'which is never sent')}"
-            for name, channel, op in waiting
+            for name, channel, op in waiting[:_MOST_WAITS]
         )
         yield Difference(Kind.DEADLOCK, "deadlock: " + "; ".join(waits), after=waiting[0][2])
         return

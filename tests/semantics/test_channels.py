@@ -48,7 +48,7 @@ def test_an_exchange(host, device, expected):
 
 
 def test_a_deadlock_says_who_waits_for_whom():
-    host = host_receive("j", "F", "%c") + RECEIVE + WORK + SEND
+    host = host_receive("j", "F", "%c") + RECEIVE + WORK + host_send("k", "F", "%c")
     after = main(split(host, DEVICE + exchange("j", "F ->", "%a"), "F"), "F")
     (finding,) = compare(SOURCE, after).findings
     assert "the host waits at after.mlir:5 for 'j_dtoh_0', which is sent at" in finding.message

@@ -89,16 +89,6 @@ def test_declared_ops_have_the_declared_effects():
     assert kinds(main(FIRST + SECOND), main(SECOND), ops=ops) == set()
 
 
-def test_order_across_the_sides_is_asked_for_and_a_dummy_value_gives_it():
-    before = main(cluster(OUTFEED + op("First", "F ->", "%x", attributes=HOST) + OUTFEED))
-    loose = main(split(FIRST, OUTFEED + OUTFEED))
-    host = host_receive("k", "B", "%go") + FIRST + host_send("k", "B", "%go")
-    device = OUTFEED + const("%t", "true", "B") + exchange("k", "B -> B", "%t", to="%u") + OUTFEED
-    assert kinds(before, loose) == set()
-    assert kinds(before, loose, strict_order=True) == {"order"}
-    assert kinds(before, main(split(host, device)), strict_order=True) == set()
-
-
 def test_a_variable_shared_by_the_sides_is_a_race():
     before = main(cluster(write("%v") + read("%v", "%a", HOST)))
     assert kinds(before, main(split(read("%v", "%a"), write("%v")))) == {"race"}

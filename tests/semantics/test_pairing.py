@@ -13,8 +13,8 @@ def find(to, marker=HOST):
     return op("LookupTableFindV2", signature, "%t", "%n", "%x", to=to, attributes=marker)
 
 
-def outfeed(value):
-    return op("OutfeedEnqueueTuple", "F ->", value)
+def use(value):
+    return op("Use", "F ->", value)
 
 
 def program(*ops):
@@ -38,9 +38,9 @@ def test_a_read_that_changes_sides_is_not_taken_for_its_twin_in_a_branch():
 
 @pytest.mark.parametrize(("between", "same"), [("", True), (HOST, False)])
 def test_a_read_that_changes_sides_may_overtake_its_twin_unless_the_host_parts_them(between, same):
-    unknown = op("InfeedDequeue", "-> F", to="%i", attributes=between)
-    before = program(find("%a"), unknown, find("%b", ""), outfeed("%b"))
-    after = program(find("%b"), unknown, find("%a"), outfeed("%b"))
+    unknown = op("Unknown", "-> F", to="%i", attributes=between)
+    before = program(find("%a"), unknown, find("%b", ""), use("%b"))
+    after = program(find("%b"), unknown, find("%a"), use("%b"))
     assert (not kinds(before, after)) == same
 
 
@@ -49,7 +49,7 @@ def test_several_pairs_of_reads_may_swap_on_one_path():
 
     def pair(number, names, marker):
         first, second = (f"%{name}{number}" for name in names)
-        return find(first) + outfeed("%x") + find(second, marker) + outfeed(f"%b{number}") + remove
+        return find(first) + use("%x") + find(second, marker) + use(f"%b{number}") + remove
 
     before = program(*[pair(number, "ab", "") for number in range(5)])
     after = program(*[pair(number, "ba", HOST) for number in range(5)])
@@ -61,7 +61,7 @@ def test_twins_that_stay_on_their_sides_are_paired_by_side_while_others_move():
         made = op("Make", "-> F", to="%a", attributes=marker)
         made += op("Make", "-> F", to="%b", attributes=HOST)
         asserts = [op("Assert", "B, F ->", "%p", "%b", attributes=each) for each in (first, second)]
-        return program(made, *asserts, outfeed("%a"))
+        return program(made, *asserts, use("%a"))
 
     assert kinds(source("", "", HOST), source(HOST, HOST, "")) == set()
 
