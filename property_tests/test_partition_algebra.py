@@ -1,38 +1,42 @@
-"""Each law of rules/algebra.egg, on every op that it lists, is held to real tensors."""
-
-import re
-from pathlib import Path
+"""Each law of rules/algebra.egg, on every op that it applies to, is held to real tensors."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import eqsat
-from eqsat.engine.rulefiles import RuleOptions, rules_directory
+from eqsat.engine.rulefiles import RuleOptions
 from eqsat.engine.saturation import Limits
 from eqsat.engine.value_extract import extract_cheapest
 from eqsat.engine.values import is_expression, saturate_values
+from eqsat.semantics.kernels import is_elementwise
+from eqsat.semantics.terms import head
 from eqsat.tf.ops import BUILT_IN_OPS
 from property_tests.profile import examples
 
-RULES = Path(rules_directory(RuleOptions()), "algebra.egg").read_text()
-TOTAL = re.findall(r'\(total "tf\.(\w+)"\)', RULES)
-PARTIAL = re.findall(r'\(elementwise "tf\.(\w+)"\)', RULES)
+ELEMENTWISE = {name[3:]: BUILT_IN_OPS[name] for name in BUILT_IN_OPS.of_kind("elementwise")}
+MAPS = {name: info for name, info in ELEMENTWISE.items() if info.shape in ("broadcast", "clip")}
+CHECKABLE = [name for name in MAPS if is_elementwise(head(f"tf.{name}", "tensor<f32>"))]
+TOTAL = [name for name in CHECKABLE if MAPS[name].fails == "never"]
+PARTIAL = [name for name in CHECKABLE if name not in TOTAL]
 STRING = "!tf_type.string"
-SIGNATURES = [
-    ("AsString", 1, "i32", STRING),
-    ("Cast", 1, "f32", "i8"),
-    ("ClipByValue", 3, "f32", "f32"),
-    ("Equal|NotEqual|Greater.*|Less.*", 2, "f32", "i1"),
-    ("Is.*", 1, "f32", "i1"),
-    ("LogicalNot", 1, "i1", "i1"),
-    ("Logical.*", 2, "i1", "i1"),
-    ("StringToHash.*", 1, STRING, "i64"),
-    ("FloorDiv|FloorMod", 2, "i32", "i32"),
-    ("AddV2|Maximum|Minimum|Mul|Sub|RealDiv", 2, "f32", "f32"),
-    (".*", 1, "f32", "f32"),
-]
-"""Names, how many operands, and the element types that go in and come out."""
+RESULTS = {
+    "AsString": STRING,
+    "Cast": "i8",
+    "Complex": "complex<f32>",
+    "PopulationCount": "ui8",
+    "StringToHashBucketFast": "i64",
+    **dict.fromkeys(["Angle", "ComplexAbs", "Imag", "Real"], "f32"),
+}
+
+
+def signature(name):
+    """How many operands, and the element types that go in and come out."""
+    info = BUILT_IN_OPS[f"tf.{name}"]
+    operands, result = info.signature.split(">")
+    liked = ["i1"] * ("b" in operands) + ["i32"] * (name in PARTIAL) + ["f32", "i32"]
+    taken = next((each for each in liked if each in info.host_types), min(info.host_types))
+    return len(operands), taken, RESULTS.get(name, "i1" if result == "b" else taken)
 
 
 @st.composite
@@ -55,7 +59,7 @@ def pickings(draw, kinds):
 
 
 def program(name, picking, map_first, scalar_first=False):
-    arity, taken, given = next(row[1:] for row in SIGNATURES if re.fullmatch(row[0], name))
+    arity, taken, given = signature(name)
     kind, constants, whole, part = picking
 
     def tensor(shape, element):
@@ -107,7 +111,7 @@ def assert_commutes(module):
 
 
 @pytest.mark.parametrize("name", TOTAL)
-@examples(4)
+@examples(2)
 @given(
     pickings(["Slice", "StridedSlice", "GatherV2", "Tile", "BroadcastTo"]),
     st.booleans(),

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from eqsat.engine.database import warm_database
 from eqsat.engine.facts import INTEGER_RANGE, Facts
 from eqsat.engine.rulefiles import RuleOptions, built_in_files
 from eqsat.engine.saturation import Limits, Statistics, saturate, saturate_within
 from eqsat.engine.value_graph import CONSTANT, MOST_OPERANDS, ValueGraph, read_graph
-from eqsat.engine.views import SCHEMAS, files_in
+from eqsat.engine.views import ALGEBRA, SCHEMAS, files_in
 from eqsat.ir import types
 from eqsat.ir.attributes import as_integers, dictionary
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.tf.calls import callees
-from eqsat.tf.ops import OpTable
+from eqsat.tf.ops import BUILT_IN_OPS, MARKER, OpTable
 
 _LONGEST_LIST = 16
 _SPLAT = re.compile(r"dense<([-+.\w]{1,40})> : ")
+_TAKES_SCALARS = ("broadcast", "clip", "")
+"""The shape rules under which a scalar may stand beside a tensor of any shape."""
 _TIED_TO_ITS_PLACE = re.compile(
     r"Replica|AllReduce|AllToAll|ReduceScatter|Collective|DTensor|TPU|Placeholder|Dataset"
     r"|Call|Launch|Sharding|Spmd|OptimizationBarrier"
@@ -46,15 +48,20 @@ def saturate_values(
     limits: Limits,
     statistics: Statistics | None = None,
     ignore: Collection[str] = (),
+    markers: Mapping[Operation, str] = {},
+    ops: OpTable = BUILT_IN_OPS,
 ) -> ValueGraph:
     """What the built-in files `rules`, and the user's, find equal among `expressions`.
 
     An operand that none of them defines is an opaque leaf. Attributes named in `ignore` are left
-    out of the nodes, and so is an empty `device`.
+    out of the nodes, and so is an empty `device`. An op in `markers` has that marker instead.
     """
     encoder = _Encoder(ignore)
     for op in expressions:
-        encoder.add(op)
+        encoder.add(op, {MARKER: markers[op]} if op in markers else {})
+    for name in ops.of_kind("elementwise") if ALGEBRA in rules else ():
+        if ops[name].shape in _TAKES_SCALARS:
+            encoder.facts["total" if ops[name].fails == "never" else "elementwise"].append((name,))
     files = [*built_in_files([*SCHEMAS["value"], *rules], options), *files_in("value", options)]
     rulesets = [name for file in files for name in file.rulesets if name != "load"]
     database = warm_database(files, options.disabled)
@@ -75,13 +82,13 @@ class _Encoder:
         self._types: dict[str, int] = {}
         self._lists: dict[tuple[int, ...], int] = {}
 
-    def add(self, op: Operation) -> None:
+    def add(self, op: Operation, added: dict[str, str]) -> None:
         kept = {
             key: text
             for key, text in op.attributes.items()
             if key not in self._ignore and (key, text) != ("device", '""')
         }
-        attributes = self.attributes[op] = dictionary(kept)
+        attributes = self.attributes[op] = dictionary(kept | added)
         operands = [self._value(value) for value in op.operands]
         result, type = self._value(op.results[0]), self._type(op.results[0].type)
         self.facts[f"given-op{len(operands)}"].append(

@@ -9,7 +9,6 @@ from eqsat.engine.rulefiles import is_whole
 from eqsat.engine.sites import captured
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.structure import TERMINATORS
-from eqsat.partition.mobility import CHEAP
 from eqsat.passes.checked import CHECK
 from eqsat.passes.job import Job, Pass, Settings
 from eqsat.passes.ordering import endless_ops
@@ -57,7 +56,8 @@ def _bypassable(
     """`written` are the returned values that may reach an op whose effect lasts."""
     ops = cluster.body.operations[:-1]
     on_device = [op for op in ops if not is_marked(op) and op.name != "tf.Const"]
-    wanted = {v for op in ops if not is_marked(op) or op.name in CHEAP for v in captured(op)}
+    readers = [op for op in ops if not is_marked(op) or job.settings.ops[op.name].kind]
+    wanted = {value for op in readers for value in captured(op)}
     # The acknowledgement holds back only what the device itself returns.
     from_host = written.difference(*[op.results for op in on_device])
     guarded = _sources(cluster, from_host, lambda op: _must_wait(op, job, endless))

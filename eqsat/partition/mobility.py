@@ -1,10 +1,8 @@
-"""Which ops may change sides, and which of a cluster's ops go into the value view."""
+"""Which of a cluster's ops go into the value view, and which of those are tied to their place."""
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
-from collections.abc import Sequence
 
 from eqsat.engine.value_graph import CONSTANT
 from eqsat.engine.values import is_expression
@@ -12,107 +10,89 @@ from eqsat.ir import types
 from eqsat.ir.core import Operation, Value
 from eqsat.partition.loops import WHILE
 from eqsat.partition.result import Options
-from eqsat.partition.skeleton import BOTH, HOST, Side, Skeleton
+from eqsat.partition.skeleton import BOTH, HOST, Skeleton
+from eqsat.tf.forms import Form
 from eqsat.tf.ops import OpTable
 
-GATHER = "tf.GatherV2"
-
-_ALL = 4
 _RADIUS = 8
 """How many cheap ops from a host op the search looks."""
 
 
-def _table(data_operands: int, names: str) -> dict[str, int]:
-    return {f"tf.{name}": data_operands for name in names.split()}
-
-
-_REARRANGING = {
-    **_table(_ALL, "Identity Pack SelectV2 Squeeze StopGradient Rank Shape"),
-    **_table(1, "BroadcastTo ExpandDims Reshape Slice StridedSlice Tile Transpose"),
-    **_table(2, "GatherV2"),
-    **_table(-1, "ConcatV2"),
-}
-CHEAP = {
-    **_REARRANGING,
-    **_table(
-        _ALL,
-        """Abs AddN AddV2 Cast Ceil ClipByValue Equal Floor Greater GreaterEqual IsFinite IsNan Less
-        LessEqual Log LogicalAnd LogicalNot LogicalOr Maximum Minimum Mul Neg NotEqual RealDiv
-        Reciprocal Relu Relu6 Sigmoid Sign Sqrt Square SquaredDifference Sub FloorDiv FloorMod""",
-    ),
-    **_table(1, "All Any ArgMax ArgMin Max Mean Min Sum"),
-}
-"""Ops that take time in proportion to their data. The operands from this index on give shapes or
-axes, which the device's compiler needs as constants."""
-
-_FLOATS_ONLY = ("tf.Mean", "tf.RealDiv", "tf.Reciprocal")
-"""On integers, the two sides overflow differently in a mean, and the host has neither division."""
-_NO_WIDE_UNSIGNED = ("tf.ClipByValue", "tf.Tile")
-_HOST_RANK = 5
-"""The host's kernels broadcast no more dimensions than this."""
-
-_PLAIN_ELEMENT = re.compile(r"i1|u?i(8|16|32|64)|bf16|f(16|32|64)")
-
-
-def is_plain(type: str) -> bool:
-    """Whether a type is a static tensor of numbers that both sides can compute with."""
-    tensor = types.as_tensor(type)
-    static = tensor is not None and tensor.static_shape is not None
-    return static and _PLAIN_ELEMENT.fullmatch(types.element_type(type)) is not None
-
-
-def is_float(type: str) -> bool:
-    return types.element_type(type).startswith(("f", "bf", "complex"))
-
-
-def is_cheap(name: str, value_types: Sequence[str]) -> bool:
-    """Whether an op is cheap, and means the same on both sides. Its result's type comes first."""
-    return name in CHEAP and is_alike(name, value_types[0]) and all(map(is_plain, value_types))
-
-
-def is_alike(name: str, result_type: str) -> bool:
-    return name not in _FLOATS_ONLY or is_float(result_type)
-
-
-def suits(side: Side, name: str, value_types: Sequence[str]) -> bool:
-    """Whether a side has a true kernel for one of the `CHEAP` ops on these types."""
-    elements = set(map(types.element_type, value_types))
-    if side is not HOST:
-        # A TPU emulates f64 with fewer bits.
-        return "f64" not in elements
-    ranks = [len(each.shape or ()) for each in map(types.as_tensor, value_types) if each]
-    lacks_type = name in _NO_WIDE_UNSIGNED and not elements.isdisjoint(("ui16", "ui32", "ui64"))
-    return max(ranks, default=0) <= _HOST_RANK and not lacks_type
-
-
 def choose_expressions(
     skeleton: Skeleton, ops: OpTable, options: Options, everything: bool
-) -> list[Operation]:
-    """The ops that rules may rewrite and the solver may place. The rest stay as they are."""
-    producer = skeleton.survey.sites.producer
-    pinned = _loop_counters(skeleton) | {producer[value] for value in skeleton.guarded_values()}
+) -> tuple[list[Operation], dict[Operation, str]]:
+    """The ops that rules may rewrite and the solver may place. The rest stay as they are.
+
+    With them come the host's ops that are *tied*, because they can fail or the device would not do
+    the same. Each has a marker of its own in the view, so it merges with no other op. Rules pass
+    the marker on, and a node that has it runs only on the host, in the block of that op.
+    """
+    sites = skeleton.survey.sites
+    pinned = _loop_counters(skeleton) | {sites.producer[v] for v in skeleton.guarded_values()}
+    forms = {
+        op: Form.of(op, sites.producer, ops)
+        for op, side in skeleton.side.items()
+        if side is HOST and op.name != CONSTANT and is_expression(op, ops)
+    }
+    failing = {op for op, form in forms.items() if form.can_fail()}
+    pinned |= _measures_after(skeleton, failing, ops)
     candidates = [
         op
         for op, side in skeleton.side.items()
-        if (everything or side is HOST or op.name in CHEAP or op.name == CONSTANT)
+        if (everything or side is HOST or ops[op.name].kind or op.name == CONSTANT)
         and op not in pinned
         and is_expression(op, ops)
         and op.attributes.get("device", '""') == '""'
         and "_XlaSharding" not in op.attributes
-        and (options.move_floats or not _rounds(op))
-        and (options.move_gathers or side is not HOST or op.name != GATHER)
+        and (options.move_floats or not _rounds(op, ops))
+        and (options.move_gathers or side is not HOST or ops[op.name].fails != "index")
     ]
     if not everything:
         near = _near_the_host(skeleton, candidates)
         candidates = [op for op in candidates if op in near or op.name == CONSTANT]
-    outer = [producer[value] for value in skeleton.outer_values if value in producer]
-    return [op for op in outer if op.name == CONSTANT and is_expression(op, ops)] + candidates
+    unused = failing & _unused(skeleton, set(candidates)) if failing else ()
+    outer = [sites.producer[value] for value in skeleton.outer_values if value in sites.producer]
+    expressions = [op for op in outer if op.name == CONSTANT and is_expression(op, ops)]
+    expressions += [op for op in candidates if op not in unused]
+    is_free = options.placement == "free"
+    tied = [op for op, form in forms.items() if op in failing or (is_free and _differs(form))]
+    return expressions, {op: f"{sites.site[op]} : i64" for op in tied}
 
 
-def _rounds(op: Operation) -> bool:
+def _differs(form: Form) -> bool:
+    """Whether the device may have an op that looks the same, and is not."""
+    return form.suits_device() and not (form.same_on_both_sides() and form.runs_on("device"))
+
+
+def _rounds(op: Operation, ops: OpTable) -> bool:
     """Whether the two sides may disagree: even comparisons do, on subnormal numbers."""
-    handles_floats = any(is_float(value.type) for value in (*op.operands, *op.results))
-    return handles_floats and op.name not in _REARRANGING and op.name != CONSTANT
+    elements = [types.element_type(value.type) for value in (*op.operands, *op.results)]
+    only_copies = ops[op.name].kind in ("rearrangement", "measure")
+    only_copies |= op.name in (CONSTANT, "tf.SelectV2")
+    return not only_copies and any(each.startswith(("f", "bf", "complex")) for each in elements)
+
+
+def _measures_after(skeleton: Skeleton, failing: set[Operation], ops: OpTable) -> set[Operation]:
+    """Made constants, these would leave a failing op unused, and TensorFlow would not run it."""
+    after, found = {op.results[0] for op in failing}, set()
+    for op in skeleton.side if failing else ():
+        if not after.isdisjoint(skeleton.operands(op)):
+            after.update(op.results)
+            if ops[op.name].kind == "measure":
+                found.add(op)
+    return found
+
+
+def _unused(skeleton: Skeleton, expressions: set[Operation]) -> set[Operation]:
+    """The expressions that the solver would drop."""
+    users, cluster = skeleton.survey.sites.users, skeleton.cluster
+    returns = zip(cluster.results, skeleton.root.operations[-1].operands, strict=True)
+    used = {value for result, value in returns if users.get(result)}
+    used.update([v for block in skeleton.blocks[1:] for v in block.operations[-1].operands])
+    for op in reversed(skeleton.side):
+        if op not in expressions or op.results[0] in used:
+            used.update(skeleton.operands(op))
+    return {op for op in expressions if op.results[0] not in used}
 
 
 def _loop_counters(skeleton: Skeleton) -> set[Operation]:

@@ -28,8 +28,6 @@ _FEW_BYTES = 8192
 """So many bytes may cross in any plan, however few the plain pipeline sends."""
 _SURCHARGES = (1 / 32, 1 / 4, 2)
 """For a plan that sends too much: what its extra bytes are made to cost, as shares of its gain."""
-_UNCHECKED = "this gather now runs on the device, which does not stop at an index out of range"
-_KEEP_GATHERS = "--no-move-gathers keeps it on the host"
 _NO_CLUSTER = "this module has no tf_device.cluster, so there is nothing to split"
 _FORM_CLUSTERS = (
     "trace the step under tf.compat.v1.tpu.replicate and run TensorFlow's "
@@ -193,8 +191,6 @@ class _Optimiser:
         module = self._marked
         if best.search is not None:
             yield from best.search.notes
-            for op in best.search.unchecked_gathers:
-                yield Diagnostic(module.locate(op), _UNCHECKED, "note", help=_KEEP_GATHERS)
         elif self._obstacles:
             yield self._obstacles[0]
         else:

@@ -9,10 +9,10 @@ from itertools import pairwise
 from eqsat.engine.rulefiles import is_whole
 from eqsat.ir import types
 from eqsat.ir.core import Module, Operation, Value
-from eqsat.partition.mobility import is_plain
 from eqsat.partition.traffic import HOST_COMPUTE, RECEIVES_AT_HOST, SENDS_FROM_HOST
 from eqsat.passes.job import Job, Pass, Settings
 from eqsat.passes.runner import Runner
+from eqsat.tf.forms import Form
 
 _PARALLEL = "tf_device.parallel_execute"
 
@@ -106,7 +106,14 @@ def _alike(values: Sequence[Value], indices: Iterable[int]) -> list[list[int]]:
     """The indices of scalars that share a type, where there are several."""
     by_type = defaultdict(list)
     for index in indices:
-        type = values[index].type
-        if is_plain(type) and type == f"tensor<{types.element_type(type)}>":
-            by_type[type].append(index)
-    return [each for each in by_type.values() if len(each) > 1]
+        by_type[values[index].type].append(index)
+    return [each for type, each in by_type.items() if len(each) > 1 and _can_pack(type)]
+
+
+def _can_pack(type: str) -> bool:
+    """Whether it is a scalar that either side can pack and unpack."""
+    element = types.element_type(type)
+    vector = f"tensor<2x{element}>"
+    forms = Form("tf.Pack", {}, [type, type], vector), Form("tf.Unpack", {}, [vector], type)
+    runs = all(form.runs_on("host") and form.runs_on("device") for form in forms)
+    return runs and type == f"tensor<{element}>"

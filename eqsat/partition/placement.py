@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from eqsat.engine.value_graph import CONSTANT, Node, ValueGraph
 from eqsat.ir import types
+from eqsat.ir.attributes import as_dictionary
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.partition.cost import work_bytes
-from eqsat.partition.mobility import CHEAP, is_alike, is_cheap, suits
-from eqsat.partition.risks import Risks
 from eqsat.partition.skeleton import DEVICE, HOST, Side, Skeleton
-from eqsat.passes.checked import MEASURES
+from eqsat.tf.forms import Form
 from eqsat.tf.ops import MARKER, OpTable
 
 _CHANGE = 1e-3
@@ -20,7 +19,15 @@ _CHANGE = 1e-3
 
 
 class Placement:
-    def __init__(self, skeleton: Skeleton, graph: ValueGraph, ops: OpTable, free: bool) -> None:
+    def __init__(
+        self,
+        skeleton: Skeleton,
+        graph: ValueGraph,
+        ops: OpTable,
+        free: bool,
+        tied: Mapping[Operation, str],
+    ) -> None:
+        """`tied` has the markers that `choose_expressions` gave to host ops."""
         self.graph = graph
         self.constants: dict[int, Node | Operation] = {}
         """The classes that are constants. Either side has them for nothing."""
@@ -31,6 +38,10 @@ class Placement:
         self._model = skeleton.survey.model
         self._ops = ops
         self._free = free
+        self._homes = {marker: skeleton.block_of(op) for op, marker in tied.items()}
+        self._allowed: dict[tuple[Node, Side], bool] = {}
+        self._kernels: set[tuple[object, ...]] = set()
+        """Those that the source needs. They exist, whatever the op table knows."""
         self._written: set[tuple[Node, Side, Block]] = set()
         self._host_work: dict[str, int] = {}
         """The names of the host's nodes, with the most work that one of them takes."""
@@ -48,10 +59,10 @@ class Placement:
             elif (node := graph.node_of.get(op)) is not None:
                 self.origins[node].append(op)
                 self._written.add((node, side, skeleton.block_of(op)))
+                self._kernels.add(self._kernel(node, side))
                 if side is HOST:
                     work = max(self._work(node), self._host_work.get(node.name, 0))
                     self._host_work[node.name] = work
-        self.risks = Risks(skeleton, graph, self.constants)
         self.host_fed = self._find_host_fed()
         """The classes that the device may gain by receiving. It can make any other for nothing."""
 
@@ -68,9 +79,8 @@ class Placement:
                 if node not in self.origins and not self._may_run(node, DEVICE, skeleton.root):
                     stack.append(number)
         # The device's compiler may need these as constants, and what it receives is not one.
-        measures = [
-            op for op, side in skeleton.side.items() if side is DEVICE and op.name in MEASURES
-        ]
+        on_device = [op for op, side in skeleton.side.items() if side is DEVICE]
+        measures = [op for op in on_device if self._ops[op.name].kind == "measure"]
         known = {*self.constants, *[graph.number(v) for op in measures for v in op.results]}
         found = set(known)
         while stack:
@@ -79,21 +89,6 @@ class Placement:
                 found.add(number)
                 stack += users.get(number, ())
         return found - known
-
-    def false_twins(self) -> list[Operation]:
-        """Host ops that share a node with a device op, though the device cannot do their work."""
-        side = self._skeleton.side
-        return [
-            op
-            for node, ops in self.origins.items()
-            if node.name in CHEAP and any(side[op] is DEVICE for op in ops)
-            for op in ops
-            if side[op] is HOST and self._differs(node)
-        ]
-
-    def _differs(self, node: Node) -> bool:
-        is_same = is_alike(node.name, node.type) and not self.risks.may_cross_bounds(node)
-        return not (is_same and self._is_safe(node, DEVICE, self._skeleton.root))
 
     def is_fixed(self, op: Operation) -> bool:
         """Whether the op runs just once, on its own side, whatever is chosen."""
@@ -114,43 +109,44 @@ class Placement:
     def _work(self, node: Node) -> int:
         return work_bytes(node.name, *self._types(node))
 
+    def _kernel(self, node: Node, side: Side) -> tuple[object, ...]:
+        """What selects the kernel. Only the host's are limited in rank."""
+        tensors = [each for each in map(types.as_tensor, self._types(node)) if each]
+        rank = max([len(each.shape or ()) for each in tensors], default=0)
+        is_too_high = side is HOST and rank > self._ops[node.name].host_rank
+        return side, node.name, is_too_high and rank, *[each.element for each in tensors]
+
     def _may_run(self, node: Node, side: Side, block: Block) -> bool:
         """Whether a node may run where the source does not have it."""
-        if self._free and self._is_cheap(node):
-            return self._may_join(node, side, block)
-        if node in self.origins:
+        home = self._homes.get(_attributes(node).get(MARKER, ""))
+        if home is not None and (side is not HOST or block is not home):
             return False
+        if (node, side) not in self._allowed:
+            self._allowed[node, side] = self._suits(node, side, home is not None)
+        return self._allowed[node, side]
+
+    def _suits(self, node: Node, side: Side, is_tied: bool) -> bool:
+        result, *operands = self._types(node)
+        constants = [self.constants.get(operand) for operand in node.operands]
+        values = [_attributes(each).get("value") if each else None for each in constants]
+        form = Form(node.name, _attributes(node), operands, result, values, self._ops)
         info = self._ops[node.name]
-        compiles = info.on_device and not any(types.STRING in type for type in self._types(node))
-        if self._free and compiles and node.name in CHEAP and (sides := self.risks.sides(node)):
-            # The algebra made it from an op that may not move.
-            return sides == {side} and (side is DEVICE or self._may_join(node, side, block))
+        is_cheap = self._free and info.kind
+        has_kernel = not info.kind or form.has_kernel("host" if side is HOST else "device")
+        has_kernel = has_kernel or self._kernel(node, side) in self._kernels
+        if is_tied:
+            return has_kernel and (info.on_cpu or node.name in self._host_work)
+        if is_cheap and form.may_move():
+            return has_kernel and (side is DEVICE or self._is_within_limit(node))
+        if node in self.origins or not has_kernel:
+            return False
+        if is_cheap:
+            # A rule made it from an op that may not move.
+            return side is DEVICE if form.suits_device() else side is HOST and not form.can_fail()
         belongs_on_host = node.name in self._host_work if self._free else MARKER in node.attributes
-        if compiles and not belongs_on_host:
+        if form.suits_device() and not belongs_on_host:
             return side is DEVICE
-        if side is not HOST or not (info.on_cpu or node.name in self._host_work):
-            return False
-        return not (self._free and node.name in CHEAP) or self._is_safe(node, HOST, block)
-
-    def _is_cheap(self, node: Node) -> bool:
-        info = self._ops[node.name]
-        return (
-            is_cheap(node.name, self._types(node))
-            and info.on_device
-            and info.on_cpu
-            and all(operand in self.constants for operand in node.operands[CHEAP[node.name] :])
-            and not self.risks.may_cross_bounds(node)
-        )
-
-    def _may_join(self, node: Node, side: Side, block: Block) -> bool:
-        return (side is DEVICE or self._is_within_limit(node)) and self._is_safe(node, side, block)
-
-    def _is_safe(self, node: Node, side: Side, block: Block) -> bool:
-        if not suits(side, node.name, self._types(node)):
-            return False
-        if side is HOST:
-            return not self.risks.adds_failure(node, block)
-        return not self.risks.loses_failure(node)
+        return side is HOST and (info.on_cpu or node.name in self._host_work)
 
     def _is_within_limit(self, node: Node) -> bool:
         """A form of the host's own op that takes no more work than it does has not moved."""
@@ -158,6 +154,10 @@ class Placement:
         sides = {self._skeleton.side[op] for op in self.origins.get(node, ())}
         is_own = sides != {DEVICE} and work <= self._host_work.get(node.name, -1)
         return limit is None or work <= limit or is_own
+
+
+def _attributes(op: Node | Operation) -> Mapping[str, str]:
+    return (as_dictionary(op.attributes) or {}) if isinstance(op, Node) else op.attributes
 
 
 def _is_constant(op: Operation) -> bool:

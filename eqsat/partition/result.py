@@ -60,7 +60,7 @@ class Partitioned(NamedTuple):
     solver: str
     round_trips: tuple[RoundTrip, ...]
     notes: tuple[Diagnostic, ...]
-    """Where and why the plain grouping was used, a gather that left the host, and an unmet cap."""
+    """Where and why the plain grouping was used, and an unmet cap."""
 
     def report(self) -> dict[str, Any]:
         """The contents of `--report FILE.json`."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from eqsat.engine.saturation import Stop
-from eqsat.engine.value_graph import Node, ValueGraph
+from eqsat.engine.value_graph import ValueGraph
 from eqsat.engine.values import saturate_values
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.diagnostics import Diagnostic, EqsatError
@@ -48,7 +48,6 @@ class Search:
         self.limits: list[str] = []
         self.round_trips: list[RoundTrip] = []
         self.notes: list[Diagnostic] = []
-        self.unchecked_gathers: list[Operation] = []
         self.options = options
         self._promise = Promise.STRICT if options.strict_order else Promise.DEFAULT
         self._settings = settings
@@ -106,9 +105,7 @@ class Search:
 
     def _optimise(self, cluster: Operation) -> Builder:
         skeleton = Skeleton(cluster, self._survey)
-        placement = self._placement(skeleton, self._checked_measures)
-        if twins := placement.false_twins():
-            placement = self._placement(skeleton, self._checked_measures.union(twins))
+        placement = self._placement(skeleton)
         host, mirrors = ({op for op, at in skeleton.side.items() if at is s} for s in (HOST, BOTH))
         ordering = Ordering(self._job, cluster, host, mirrors, self._promise)
         choices = Choices(skeleton, placement, ordering, self._wanted)
@@ -119,23 +116,16 @@ class Search:
             self.lower_bound += sum([self._survey.runs[block] * n for block, n in bound.items()])
         self.limits += [limit] if limit else []
         self.round_trips += explain(choices, chosen, order)
-        picked = [(choices.goals[goal].side, each.subject) for goal, each in chosen.pick.items()]
-        nodes = [(side, node) for side, node in picked if isinstance(node, Node)]
-        self.unchecked_gathers += placement.risks.unchecked_gathers(nodes)
         return Builder(choices, chosen, order)
 
-    def _placement(self, skeleton: Skeleton, pinned: set[Operation]) -> Placement:
-        is_free = self.options.placement == "free"
-        return Placement(skeleton, self._saturate(skeleton, pinned), self._settings.ops, is_free)
-
-    def _saturate(self, skeleton: Skeleton, pinned: set[Operation]) -> ValueGraph:
+    def _placement(self, skeleton: Skeleton) -> Placement:
         options, settings = self.options, self._settings
         is_free = options.placement == "free"
         if not is_free and not settings.rules.files:
-            return ValueGraph()
+            return Placement(skeleton, ValueGraph(), settings.ops, is_free, {})
         everything = not settings.rules.built_in_only
-        expressions = choose_expressions(skeleton, settings.ops, options, everything)
-        expressions = [op for op in expressions if op not in pinned]
+        expressions, tied = choose_expressions(skeleton, settings.ops, options, everything)
+        expressions = [op for op in expressions if op not in self._checked_measures]
         files = ["identities", "algebra"][: is_free * (1 + options.algebra)]
         graph = saturate_values(
             self._survey.module,
@@ -146,10 +136,12 @@ class Search:
             settings.limits if everything else settings.limits._replace(seconds=math.inf),
             settings.statistics,
             ignore=[MARKER] if is_free else [],
+            markers=tied,
+            ops=settings.ops,
         )
         self.ran_rules = True
         self.stops += [graph.stop] if graph.stop else []
-        return graph
+        return Placement(skeleton, graph, settings.ops, is_free, tied)
 
 
 def _without_idle_twins(choices: Choices, chosen: Levelled) -> Levelled:

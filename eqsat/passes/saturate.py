@@ -37,7 +37,9 @@ def saturated(module: Module, settings: Settings) -> ValueGraph | None:
     kept = checked_measures(module, sites)
     expressions = [op for op in sites.ops if is_expression(op, settings.ops) and op not in kept]
     rules, limits = _built_in_rules(options), settings.limits
-    graph = saturate_values(module, expressions, rules, options, limits, settings.statistics)
+    graph = saturate_values(
+        module, expressions, rules, options, limits, settings.statistics, ops=settings.ops
+    )
     if graph.stop is not None:
         settings.diagnostics.append(graph.stop.warning(module.locate(module.op)))
     return graph

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -30,6 +30,32 @@ class OpInfo(NamedTuple):
     """The device can compile the op, provided that it handles no strings."""
     on_cpu: bool = False
     properties: frozenset[str] = frozenset()
+    kind: str = ""
+    """One of `KINDS` for a cheap op: one that takes time in proportion to its data."""
+    signature: str = ""
+    """A letter for each operand, `>`, and one for the result."""
+    shape: str = ""
+    """The name of a rule in shapes.py."""
+    host_types: frozenset[str] = frozenset()
+    device_types: frozenset[str] = frozenset()
+    host_rank: int = 254
+    fails: str = "maybe"
+    """When the host's kernel fails on well-formed operands: a condition in forms.py."""
+    differs: str = "never"
+    """When the two sides give different values."""
+
+
+KINDS = ("elementwise", "reduction", "rearrangement", "measure")
+TYPE_NAMES = {
+    "int": ("i8", "i16", "i32", "i64"),
+    "uint": ("ui8", "ui16", "ui32", "ui64"),
+    "float": ("bf16", "f16", "f32", "f64"),
+    "string": ("!tf_type.string",),
+}
+
+
+def element_types(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(each for name in names if name for each in TYPE_NAMES.get(name, [name]))
 
 
 _UNKNOWN = OpInfo()
@@ -52,6 +78,10 @@ class OpTable:
     def names(self) -> set[str]:
         return {*_rows(), *self.declared}
 
+    def of_kind(self, kind: str) -> list[str]:
+        likely = [name for name, row in _rows().items() if f"\t{kind}\t" in row]
+        return sorted({name for name in (*likely, *self.declared) if self[name].kind == kind})
+
 
 BUILT_IN_OPS = OpTable()
 
@@ -69,7 +99,8 @@ def _built_in(name: str) -> OpInfo:
     if row is None:
         return _UNKNOWN
     fields = ["" if field == "-" else field for field in row.split("\t")]
-    _, in_dialect, effect_class, effects, device, listed, cpu_kernel, _, properties = fields
+    _, in_dialect, effect_class, effects, device, listed, cpu_kernel, _, properties = fields[:9]
+    kind, signature, shape, host_types, device_types, host_rank, fails, differs = fields[9:]
     return OpInfo(
         in_dialect == "yes",
         effect_class,
@@ -77,4 +108,12 @@ def _built_in(name: str) -> OpInfo:
         "yes" in (device, listed),
         cpu_kernel == "yes",
         frozenset(properties.split(",") if properties else ()),
+        kind,
+        signature,
+        shape,
+        element_types(host_types.split(",")),
+        element_types(device_types.split(",")),
+        int(host_rank or _UNKNOWN.host_rank),
+        fails or _UNKNOWN.fails,
+        differs or _UNKNOWN.differs,
     )

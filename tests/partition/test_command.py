@@ -30,11 +30,11 @@ def test_the_module_the_table_and_the_report(tmp_path, capfd):
         ).items()
 
 
-@pytest.mark.parametrize(("flags", "notes"), [([], 2), (["--no-move-gathers"], 0)])
-def test_gathers_that_leave_the_host_get_a_note(flags, notes, capfd):
+@pytest.mark.parametrize("flags", [[], ["--no-move-gathers"]])
+def test_the_host_keeps_its_gathers(flags, capfd):
     names = str(EXAMPLES / "workloads" / "algebra" / "hash_chosen_names.mlir")
     assert main(["partition", names, "--placement", "free", *flags]) == 0
-    assert capfd.readouterr().err.count("note: this gather now runs on the device") == notes
+    assert capfd.readouterr().out.count("-> tensor<16x!tf_type.string>") == 2
 
 
 def test_check_stops_a_wrong_rule_before_anything_is_written(tmp_path, capfd):

@@ -1,8 +1,11 @@
 """Ops that do not mean the same on both sides. Each has a like case that does move."""
 
+from pathlib import Path
+
 import pytest
 
-from tests.partition.programs import HOST, cluster, partition, sides
+import eqsat
+from tests.partition.programs import HOST, cluster, partition, sides, workload
 
 INT, INTS = "tensor<i32>", "tensor<100000xi32>"
 
@@ -20,42 +23,98 @@ def free(module, **options):
 
 def amid(side, name, operands, taken, given, before="", others="", **options):
     """An op on `side`, whose `%d` the other side makes and whose result the other side uses."""
-    own, other = (HOST, "tf.Invert") if side == "host" else ("", "tf.Host")
+    own, other = (HOST, "tf.Bitcast") if side == "host" else ("", "tf.Host")
     first = taken[0]
-    body = f"""%s = "tf.Invert"(%x) : ({first}) -> {first} %d = "{other}"(%s) : ({first}) -> {first}
+    body = f"""%s = "tf.Bitcast"(%x) : ({first}) -> {first} %d = "{other}"(%s) : ({first}) -> {first}
       %h = "{name}"({operands}) {{{own}}} : ({", ".join(taken)}) -> {given}
       %out = "{other}"(%h) : ({given}) -> {given} {others}"""
     before = f"{constants(zero=0, two=2)} {before}"
     return free(cluster(f"%x: {first}, %i: {INT}", body, given, before=before), **options)
 
 
-def gather(side, **options):
-    return amid(side, "tf.GatherV2", "%d, %i, %zero", [INTS, INT, INT], INT, **options)
+def sample(name):
+    return eqsat.parse_file(Path(__file__).parent / "moves" / f"{name}.mlir")
 
 
-def test_a_gather_that_leaves_the_host_is_pointed_out_and_can_be_kept():
-    moved = gather("host")
-    assert sides(moved, "tf.GatherV2") == ["device"]
-    (note,) = moved.notes
-    assert "out of range" in note.message
-    assert note.location.line == 6
-    assert moved.proven_optimal
-    kept = gather("host", move_gathers=False)
+def named(result, name):
+    return [op for op in result.module.op.walk() if op.name == name]
+
+
+def in_branches(result):
+    return {op.name for branch in named(result, "tf.IfRegion") for op in branch.walk()}
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "side"),
+    [("mean_f16", "tf.Mean", "device"), ("transpose_negative", "tf.Transpose", "host")],
+)
+def test_an_op_stays_where_it_works(name, op, side):
+    assert sides(free(sample(name)), op) == [side]
+
+
+@pytest.mark.parametrize(("narrow", "sliced"), [("i4", "i32"), ("i8", "i8")])
+def test_the_algebra_makes_only_ops_that_have_a_kernel(narrow, sliced):
+    text = eqsat.print_module(sample("slice_i4")).replace("xi4>", f"x{narrow}>")
+    (cut,) = named(free(eqsat.parse(text)), "tf.Slice")
+    assert cut.results[0].type == f"tensor<2x64x{sliced}>"
+
+
+def test_an_op_that_can_fail_does_not_sink_into_a_branch():
+    result = free(sample("fail_used_in_branch"))
+    assert sides(result, "tf.GatherV2|tf.FloorDiv") == ["host", "host"]
+    assert in_branches(result).isdisjoint(["tf.GatherV2", "tf.FloorDiv"])
+
+
+def test_every_elementwise_op_is_cheap():
+    result = free(sample("cheap"))
+    assert (result.baseline.round_trips, result.traffic.round_trips) == (1, 0)
+
+
+@pytest.mark.parametrize("side", ["host", "device"])
+@pytest.mark.parametrize(("index", "moves"), [("%i", False), ("%far", False), ("%two", True)])
+def test_a_gather_changes_sides_only_if_its_indices_are_known_to_be_in_range(side, index, moves):
+    operands, far = f"%d, {index}, %zero", constants(far=100000)
+    result = amid(side, "tf.GatherV2", operands, [INTS, INT, INT], INT, far)
+    assert (sides(result, "tf.GatherV2") != [side]) == moves
+    assert not result.notes
+
+
+def test_gathers_can_be_kept_as_written():
+    kept = amid("host", "tf.GatherV2", "%d, %two, %zero", [INTS, INT, INT], INT, move_gathers=False)
     assert sides(kept, "tf.GatherV2") == ["host"]
-    assert not kept.notes
 
 
-def test_a_gather_does_not_move_to_the_host():
-    assert sides(gather("device"), "tf.GatherV2") == ["device"]
+def test_the_algebra_still_rewrites_a_gather_on_the_host():
+    result = free(workload("algebra/quantised_table"))
+    (gather,) = named(result, "tf.GatherV2")
+    assert gather.results[0].type == "tensor<4096x64xi8>"
+    assert sides(result, "tf.GatherV2") == ["host"]
+    assert "_xla_outside_compilation" not in gather.attributes
 
 
-@pytest.mark.parametrize(("rows", "side"), [(100000, "host"), (200000, "device")])
-def test_a_gather_follows_one_of_the_hosts_only_if_they_fail_together(rows, side):
-    table = f"tensor<{rows}xi32>"
-    others = f"""%t = "tf.Host"() : () -> {table}
-      %g = "tf.GatherV2"(%t, %i, %zero) {{{HOST}}} : ({table}, {INT}, {INT}) -> {INT}
-      "tf.Host"(%g) : ({INT}) -> ()"""
-    assert sorted(sides(gather("device", others=others), "tf.GatherV2")) == [side, "host"]
+@pytest.mark.parametrize(
+    ("name", "taken", "constant", "given", "moves"),
+    [
+        ("tf.Transpose", "3x4", [1, 0], "4x3", True),
+        ("tf.Sum", "3x4", [-1, 0], "", True),
+        ("tf.Sum", "3x4", [1, -1], "3", False),
+        ("tf.Sum", "3x4", [0, 2], "4", False),
+        ("tf.ReverseV2", "3x4", [1, 1], "3x4", False),
+        ("tf.Reshape", "3x4", [-1, 6], "2x6", True),
+        ("tf.Reshape", "3x4", [-1, 5], "2x5", False),
+        ("tf.Tile", "3x4", [2, -1], "6x4", False),
+        ("tf.BroadcastTo", "3x4", [3, 8], "3x8", False),
+    ],
+)
+def test_constant_operands_must_be_in_range(name, taken, constant, given, moves):
+    taken, given = (f"tensor<{sizes and sizes + 'x'}i32>" for sizes in (taken, given))
+    pair = "tensor<2xi32>"
+    body = f"""%d = "tf.Bitcast"(%x) : ({taken}) -> {taken}
+      %h = "{name}"(%d, %c) {{{HOST}}} : ({taken}, {pair}) -> {given}
+      %out = "tf.Bitcast"(%h) : ({given}) -> {given}"""
+    module = cluster(f"%x: {taken}", body, given, before=constants(pair, c=constant))
+    result = eqsat.partition_module(module, placement="free")
+    assert sides(result, name) == ["device" if moves else "host"]
 
 
 @pytest.mark.parametrize("side", ["host", "device"])
@@ -65,26 +124,13 @@ def test_a_division_changes_sides_only_if_it_cannot_fail(side, divisor, moves):
     assert (sides(result, "tf.FloorDiv") != [side]) == moves
 
 
-@pytest.mark.parametrize(("is_guarded", "side"), [(False, "host"), (True, "device")])
-def test_a_division_does_not_follow_one_that_the_host_makes_under_a_condition(is_guarded, side):
-    others = f"""%t = "tf.Host"() : () -> {INT}
-      %q = "tf.FloorDiv"(%t, %i) {{{HOST}}} : ({INT}, {INT}) -> {INT}
-      "tf.Host"(%q) : ({INT}) -> ()"""
-    if is_guarded:
-        others = f"""%p = "tf.NotEqual"(%i, %zero) : ({INT}, {INT}) -> tensor<i1>
-          "tf.IfRegion"(%p) ({{ {others} "tf.Yield"() : () -> () }}, {{ "tf.Yield"() : () -> () }})
-            {{is_stateless = false}} : (tensor<i1>) -> ()"""
-    result = amid("device", "tf.FloorDiv", "%d, %i", [INT, INT], INT, others=others)
-    assert sorted(sides(result, "tf.FloorDiv")) == [side, "host"]
-
-
 @pytest.mark.parametrize(("begin", "side"), [("%i", "device"), ("%size", "host")])
 def test_algebra_takes_a_slice_to_the_host_only_with_constant_bounds(begin, side):
     names, one, few = "tensor<100000x!tf_type.string>", "tensor<1xi32>", "tensor<4xi64>"
     body = f"""%h = "tf.StringToHashBucketFast"(%x) {{num_buckets = 10 : i64}}
         : ({names}) -> tensor<100000xi64>
       %s = "tf.Slice"(%h, {begin}, %size) : (tensor<100000xi64>, {one}, {one}) -> {few}
-      %out = "tf.Invert"(%s) : ({few}) -> {few}"""
+      %out = "tf.Bitcast"(%s) : ({few}) -> {few}"""
     module = cluster(f"%x: {names}, %i: {one}", body, few, before=constants(one, size=4))
     assert sides(free(module), "tf.Slice") == [side]
 
@@ -111,8 +157,11 @@ def test_the_host_takes_no_op_of_high_rank(rank, side):
     assert sides(amid("device", "tf.Mul", "%d, %d", [type] * 2, type), "tf.Mul") == [side]
 
 
-@pytest.mark.parametrize(("element", "side"), [("f32", "device"), ("f64", "host"), ("i32", "host")])
-def test_the_device_takes_no_f64_and_no_mean_of_integers(element, side):
+@pytest.mark.parametrize(
+    ("element", "side"),
+    [("f32", "device"), *[(each, "host") for each in ("f64", "i32", "f16", "bf16")]],
+)
+def test_the_device_takes_no_f64_and_no_mean_that_the_host_adds_differently(element, side):
     taken = [f"tensor<100000x{element}>", INT]
     result = amid("host", "tf.Mean", "%d, %zero", taken, f"tensor<{element}>")
     assert sides(result, "tf.Mean") == [side]
@@ -121,7 +170,7 @@ def test_the_device_takes_no_f64_and_no_mean_of_integers(element, side):
 @pytest.mark.parametrize(("algebra", "shapes"), [(False, ["device"]), (True, [])])
 def test_the_device_never_receives_a_shape_that_it_could_know(algebra, shapes):
     floats = "tensor<1000x8xf32>"
-    body = f"""%d = "tf.Invert"(%x) : ({INT}) -> {INT}
+    body = f"""%d = "tf.Bitcast"(%x) : ({INT}) -> {INT}
       %h = "tf.Host"(%d) : ({INT}) -> {floats}
       %s = "tf.Shape"(%h) : ({floats}) -> tensor<2xi32>
       %out = "tf.RandomUniform"(%s) : (tensor<2xi32>) -> {floats}"""
@@ -144,9 +193,38 @@ def test_the_device_does_a_host_ops_work_only_if_it_does_the_same(name, operands
     assert sorted(sides(amid("host", name, operands, taken, INT, others=others), name)) == expected
 
 
-def test_a_kept_gather_runs_even_if_only_its_rank_is_used():
-    body = f"""%g = "tf.GatherV2"(%x, %i, %zero) {{{HOST}}} : ({INTS}, {INT}, {INT}) -> {INT}
-      %out = "tf.Rank"(%g) : ({INT}) -> {INT}"""
-    module = cluster(f"%x: {INTS}, %i: {INT}", body, INT, before=constants(zero=0))
-    assert sides(free(module), "tf.GatherV2") == []
-    assert sides(free(module, move_gathers=False), "tf.GatherV2") == ["host"]
+FAILING = [
+    ("tf.GatherV2", "%x, %i, %zero", f"({INTS}, {INT}, {INT}) -> {INT}"),
+    ("tf.FloorMod", "%i, %i", f"({INT}, {INT}) -> {INT}"),
+    ("tf.Pow", "%i, %i", f"({INT}, {INT}) -> {INT}"),
+    ("tf.GatherNd", "%x, %at", f"({INTS}, tensor<1xi32>) -> {INT}"),
+    ("tf.Reshape", "%any, %none", f"(tensor<?xi32>, tensor<0xi32>) -> {INT}"),
+]
+
+
+def failing(name, operands, signature, rest):
+    """A host op that can fail and gives `%g`. In `rest`, AGAIN is the same op."""
+    op = f'"{name}"({operands}) {{{HOST}}} : {signature}'
+    arguments = f"%x: {INTS}, %i: {INT}, %at: tensor<1xi32>, %any: tensor<?xi32>, %p: tensor<i1>"
+    before = f"{constants(zero=0)} {constants('tensor<0xi32>', none='')}"
+    module = cluster(arguments, f"%g = {op} {rest.replace('AGAIN', op)}", INT, before=before)
+    return eqsat.partition_module(module, placement="free")
+
+
+@pytest.mark.parametrize("op", FAILING)
+def test_an_op_that_can_fail_is_not_dropped(op):
+    assert sides(failing(*op, f'%out = "tf.Neg"(%i) : ({INT}) -> {INT}'), op[0]) == ["host"]
+    measured = failing(*op, f'%out = "tf.Rank"(%g) : ({INT}) -> {INT}')
+    assert sides(measured, op[0]) == ["host"]
+    assert named(measured, "tf.Rank")
+
+
+@pytest.mark.parametrize("op", FAILING)
+def test_an_op_that_can_fail_is_not_merged_with_its_like_in_a_branch(op):
+    rest = f""""tf.IfRegion"(%p) ({{
+        %h = AGAIN
+        "tf.Host"(%g, %h) : ({INT}, {INT}) -> ()
+        "tf.Yield"() : () -> ()
+      }}, {{ "tf.Yield"() : () -> () }}) {{is_stateless = false}} : (tensor<i1>) -> ()
+      %out = "tf.Neg"(%i) : ({INT}) -> {INT}"""
+    assert sides(failing(*op, rest), op[0]) == ["host", "host"]
