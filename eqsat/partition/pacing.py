@@ -36,15 +36,15 @@ def paced(
         return any(result[n].inputs or result[n].waits for n in numbers[block])
 
     for op in [op for op in ops if any(numbers[block] for block in op.blocks)]:
-        each = [sent(block) for block in op.blocks]
         if op.name != WHILE:
-            ahead[op] = max(each)
-            continue
-        trips = counts[op].trips if op in counts else 0
-        ahead[op] = sum(each)
-        if trips > 1 and not any(map(hears, op.blocks)):
-            whole = each[0] * (trips + 1) + each[1] * trips
-            if whole <= MOST_BYTES_AHEAD:
+            ahead[op] = max([sent(block) for block in op.blocks if not hears(block)], default=0)
+        elif op in counts:
+            trips = counts[op].trips
+            runs = [(block, n) for block, n in zip(op.blocks, (trips + 1, trips), strict=True) if n]
+            if any(hears(block) for block, _ in runs):
+                continue
+            whole = sum([sent(block) * n for block, n in runs])
+            if whole <= MOST_BYTES_AHEAD or trips <= 1:
                 ahead[op] = whole
                 continue
             # An exchange that is there anyway carries the message more cheaply than a new one.
