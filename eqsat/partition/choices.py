@@ -88,7 +88,7 @@ class Choices:
         for op, goal in self.run_of.items():
             self.options[goal].append(self._run(op))
             self._require(goal)
-        for block in skeleton.blocks[1:]:
+        for block in skeleton.blocks:
             self._finish(block)
         returned, guarded = skeleton.root.operations[-1].operands, skeleton.guarded_values()
         for result, value in zip(skeleton.cluster.results, returned, strict=True):
@@ -182,7 +182,7 @@ class Choices:
         return self._signals[kind, key]
 
     def _finish(self, block: Block) -> None:
-        for value in block.operations[-1].operands:
+        for value in () if block is self.skeleton.root else block.operations[-1].operands:
             self._require(self.find(value, DEVICE, block))
         if fenced := [op for op in block.operations if op in self._ordering.holds_up_exit]:
             self._require(self._signal(DOWN, block, block, fenced))

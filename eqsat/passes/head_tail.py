@@ -7,7 +7,8 @@ from collections.abc import Collection
 from eqsat.ir.core import Operation
 from eqsat.ir.diagnostics import EqsatError
 from eqsat.passes.job import Job, Pass
-from eqsat.passes.ordering import loop_guards
+from eqsat.passes.ordering import Ordering
+from eqsat.passes.plan import Promise
 from eqsat.passes.splittable import require_splittable
 from eqsat.tf.devices import Devices
 
@@ -35,8 +36,9 @@ def _prepare(job: Job) -> list[Operation]:
             if earlier in marked or later in marked:
                 job.facts["must-precede"].append((site[earlier], site[later]))
                 focus += (earlier, later)
-        guards = loop_guards(job, cluster.body.operations, marked) if own else []
-        job.facts["guards-loop"].extend([(site[op],) for op in guards])
+        ordering = Ordering(job, cluster, set(own), (), Promise.COMPATIBLE)
+        unseen = ordering.waits_for_entry | ordering.holds_up_exit
+        job.facts["needs-exchange"].extend([(site[op],) for op in own if op in unseen])
     return focus + _supply_moves(job, candidates)
 
 

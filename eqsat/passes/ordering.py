@@ -12,6 +12,8 @@ from eqsat.ir.core import Block, Operation
 from eqsat.passes.job import Job
 from eqsat.passes.plan import Promise
 from eqsat.tf.calls import callees, functions
+from eqsat.tf.footprints import NOT_ALWAYS_PURE
+from eqsat.tf.op_effects import is_handle, is_stateless
 from eqsat.tf.resources import (
     ASSERTION,
     READ,
@@ -51,6 +53,13 @@ class _Claims(NamedTuple):
     """A loop that is not known to end waits for a host's assert, but no assert for the loop."""
 
 
+def _lock(field: str, key: Resource) -> Resource:
+    return Resource(key.kind, (field, key.name))
+
+
+_ENDS_LOCK = _lock("ending", _ENDS)
+
+
 class Ordering:
     """The orders that `promise` asks for, between the `host` ops and the others of a cluster.
 
@@ -75,8 +84,8 @@ class Ordering:
     def locks(self, op: Operation) -> Footprint:
         """For `conflict`. A mirror has none for what it holds."""
         return {
-            Resource(key.kind, (number, key.name)): mode
-            for number, footprint in enumerate(self._claims_of(op))
+            _lock(field, key): mode
+            for field, footprint in zip(_Claims._fields, self._claims_of(op), strict=True)
             for key, mode in (locks(footprint) if footprint else {}).items()
         }
 
@@ -97,15 +106,19 @@ class Ordering:
     def waits_for_entry(self) -> set[Operation]:
         """Host ops that must not start before the device enters their block.
 
-        Those of the cluster's own block guard a loop, which would not wait for the head.
+        One of the cluster's own block is kept out of the head, for which the device would not wait.
         """
-        ops = self.cluster.body.operations
-        return set(self.after).difference(ops).union(loop_guards(self._job, ops, self._host))
+        nested = set(self.after).difference(self.cluster.body.operations)
+        return nested | self._unseen_conflicts(is_earlier=False)
 
     @cached_property
     def holds_up_exit(self) -> set[Operation]:
-        """Host ops that must be done before it leaves. A mirror can then await as a device op."""
-        return set(self.before).difference(self.cluster.body.operations)
+        """Host ops that must be done before it leaves. A mirror can then await as a device op.
+
+        One of the cluster's own block is kept out of the tail, which would not wait for the device.
+        """
+        nested = set(self.before).difference(self.cluster.body.operations)
+        return nested | self._unseen_conflicts(is_earlier=True)
 
     @cached_property
     def follows(self) -> _Edges:
@@ -169,7 +182,6 @@ class Ordering:
 
     def _nearest(self, is_earlier: bool) -> dict[Operation, Operation]:
         steps = self._locked if is_earlier else self._locked[::-1]
-        ignored = Resource(_ENDS.kind, (_Claims._fields.index("ending"), _ENDS.name))
         in_loop: defaultdict[Operation | None, Footprint] = defaultdict(dict)
         for op, held, loop in steps:
             if loop is not None and op not in self._host:
@@ -181,13 +193,44 @@ class Ordering:
                 for key, mode in held.items():
                     latest[key][mode] = index
                 continue
-            held = {key: mode for key, mode in held.items() if key != ignored or not is_earlier}
+            held = {key: mode for key, mode in held.items() if key != _ENDS_LOCK or not is_earlier}
             rivals = [i for k in held for m, i in latest[k].items() if modes_conflict(m, held[k])]
             if rivals:
                 found[op] = steps[max(rivals)][0]
             elif loop is not None and conflict(held, in_loop[loop]):
                 found[op] = loop
         return found
+
+    def _unseen_conflicts(self, is_earlier: bool) -> set[Operation]:
+        """The host ops of the cluster's block with a conflict that TensorFlow's analysis misses."""
+        own = set(self.cluster.body.operations)
+        device: Footprint = {}
+        unseen: Footprint = {}
+        found = set()
+        for op, held, _ in self._locked if is_earlier else reversed(self._locked):
+            hidden = {key: held[key] for key in self._unseen(op, held)}
+            if is_earlier:
+                hidden.pop(_ENDS_LOCK, None)
+            if op not in self._host:
+                add(device, held.items())
+                add(unseen, hidden.items())
+            elif op in own and (conflict(held, unseen) or conflict(hidden, device)):
+                found.add(op)
+        return found
+
+    def _unseen(self, op: Operation, held: Footprint) -> Iterable[Resource]:
+        """It takes some ops for pure, and loses a handle that a loop carries or a callee names."""
+        own = self._job.effects.own
+        inside = [] if op in self._mirrors else list(op.walk())
+        trusted = [each for each in inside if is_stateless(each) or each.name in NOT_ALWAYS_PURE]
+        if any(own(inner) for each in trusted for inner in each.walk()):
+            return held
+        loops = [o for o in (*inside, *self._job.sites.ancestors(op)) if o.name == "tf.WhileRegion"]
+        named = [r for each in inside if own(each) and callees(each) for r in own(each)]
+        is_lost = any(r.kind == "handle" for r in named)
+        is_lost = is_lost or any(is_handle(value) for loop in loops for value in loop.operands)
+        handles = locks({r: mode for r, mode in self._claims_of(op).shared.items() if r.has_handle})
+        return [_lock("shared", key) for key in handles if is_lost] + [*held.keys() & {_ENDS_LOCK}]
 
     @cached_property
     def _locked(self) -> list[tuple[Operation, Footprint, Operation | None]]:
@@ -216,10 +259,10 @@ class Ordering:
         return self._claims[op]
 
     def _claim(self, claims: _Claims, name: str, footprint: Footprint, on_host: bool) -> None:
+        add(claims.shared, [(r, mode) for r, mode in footprint.items() if r.has_handle])
         if self._promise is Promise.STRICT:
             add(claims.world, footprint.items())
             return
-        add(claims.shared, [(r, mode) for r, mode in footprint.items() if r.has_handle])
         if _LOG.fullmatch(name) or (self._promise is Promise.COMPATIBLE and name not in self._real):
             return
         ours, theirs = (_HOST_FAILS, _DEVICE_FAILS) if on_host else (_DEVICE_FAILS, _HOST_FAILS)
@@ -246,14 +289,6 @@ class Ordering:
 
 def conflict(first: Footprint, second: Footprint) -> bool:
     return any(modes_conflict(mode, second.get(key, 0)) for key, mode in first.items())
-
-
-def loop_guards(job: Job, ops: Sequence[Operation], host: Collection[Operation]) -> list[Operation]:
-    """The host ops among `ops` that assert in front of a device op that is not known to end."""
-    asserts = [i for i, op in enumerate(ops) if op in host and _asserts(job, op)]
-    endless = endless_ops(job) if asserts else set()
-    last = max([i for i, op in enumerate(ops) if op in endless and op not in host], default=-1)
-    return [ops[i] for i in asserts if i < last]
 
 
 def endless_ops(job: Job) -> set[Operation]:

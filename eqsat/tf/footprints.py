@@ -43,7 +43,7 @@ _PURE_OUTSIDE_TABLE = frozenset(
         "tf_executor.yield",
     }
 )
-_NOT_ALWAYS_PURE = frozenset(
+NOT_ALWAYS_PURE = frozenset(
     {"tf.LegacyCall", "tf.PartitionedCall", "tf.XlaCustomCallV2", "tf.XlaLaunchV2"}
 )
 """The op table calls these pure, whatever they run."""
@@ -109,7 +109,7 @@ class Footprints:
 
     def _is_pure(self, name: str) -> bool:
         if name not in self._purity:
-            in_table = self._ops[name].effect_class == "pure" and name not in _NOT_ALWAYS_PURE
+            in_table = self._ops[name].effect_class == "pure" and name not in NOT_ALWAYS_PURE
             self._purity[name] = in_table or name in _PURE_OUTSIDE_TABLE
         return self._purity[name]
 

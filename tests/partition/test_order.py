@@ -188,6 +188,26 @@ def test_a_guard_that_needs_nothing_of_the_device_stays_out_of_the_head(split):
     assert run.has_chain("Assert", SEND, "WhileRegion")
 
 
+CARRIED_READ = f"""%w = "tf.WhileRegion"(%v) ({{
+  ^bb0(%h: {VARIABLE}):
+    {read("a").replace("%v", "%h")}
+    %q = "tf.IsNan"(%a) : ({F}) -> {FLAG}
+    "tf.Yield"(%q) : ({FLAG}) -> ()
+  }}, {{
+  ^bb0(%h: {VARIABLE}):
+    "tf.Yield"(%h) : ({VARIABLE}) -> ()
+  }}) {{is_stateless = false}} : ({VARIABLE}) -> {VARIABLE}"""
+
+
+@every_way
+@pytest.mark.parametrize("hidden", [CARRIED_READ, branch(read("a")).replace("false", "true")])
+def test_a_conflict_that_tensorflow_misses_keeps_an_op_out_of_head_and_tail(split, hidden):
+    write = WRITE.replace("%out", "%x")
+    assert Run(split(program(write, hidden))).has_chain("AssignVariableOp", SEND, "ReadVariableOp")
+    run = Run(split(program(hidden, write)))
+    assert run.has_chain("ReadVariableOp", RECEIVE, "AssignVariableOp")
+
+
 @every_way
 def test_a_trip_waits_for_the_assert_of_the_trip_before(split):
     assert Run(split(program(loop(ASSERT)))).has_chain("Assert", "Less#1")
