@@ -1,22 +1,29 @@
-"""Choosing the cheapest term of each e-class in the statement view."""
+"""The statement view as a plain graph, and the cheapest term of each of its e-classes.
+
+A statement is written out wherever it is used, so the greedy extractor's tree cost is exact. Only
+the classes with several terms, and what stands below them, are translated.
+"""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from operator import itemgetter
+from typing import NamedTuple
 
 from eqsat.engine.database import Snapshot
 from eqsat.engine.native import bindings
 from eqsat.engine.sites import Sites
+from eqsat.extract.greedy import greedy
 from eqsat.ir.core import Block, Operation
 
 EClass = bindings.Value
 Node = tuple[str, list[bindings.Value]]
 """A constructor's name and its fields."""
 
-# Among terms of equal cost the first in this order wins, so a rewritten op beats its source.
+# Among terms of equal rank the first in this order wins.
 _CONSTRUCTORS = (
     *("Erased", "Edited", "Op", "RegionOp", "Seq", "Body", "Statements", "AtEnd"),
     *("Typed", "NoValues", "Both", "Operands", "Results", "Arguments", "Values", "Distinct"),
@@ -26,17 +33,32 @@ _CONSTRUCTORS = (
 )
 LIST_TABLES = {"Statements": "statement-at", "Values": "value-at", "Regions": "region-at"}
 
+_Part = EClass | Block | Operation
+"""A class of the plain graph: an e-class, a block, or an op that no rule has touched."""
+_NO_TERM: Node = ("", [])
+_Rank = tuple[float, int, int]
+"""At equal cost a rewritten op beats its source, and then a small term a large one."""
+
+
+class _Option(NamedTuple):
+    children: list[int]
+    cost: float
+    term: Node
+    is_unchanged: bool
+
 
 class Extraction:
     """The terms that the decoder can spell. A shorthand that was never expanded is not one."""
 
-    def __init__(self, snapshot: Snapshot, sites: Sites) -> None:
+    def __init__(self, snapshot: Snapshot, sites: Sites, surcharge: int = 0) -> None:
+        """An op that is left as it was written costs `surcharge` more."""
         self.snapshot = snapshot
         self._sites = sites
+        self._surcharge = surcharge
+        self._sorts = {name: table.input_sorts for name, table in snapshot.tables.items()}
         self._best: dict[EClass, Node] = {}
         self._rivals: dict[EClass, list[Node]] = {}
-        """The classes with several terms, until one is chosen."""
-        self._costs: dict[EClass | Block, float] = {}
+        """The classes with several terms."""
         self._lists: dict[str, dict[EClass, list[EClass]]] = {}
         for name in _CONSTRUCTORS:
             for row in snapshot.tables[name].rows:
@@ -57,16 +79,20 @@ class Extraction:
                 self.rewritten[op] = eclass
                 if not row.subsumed and op not in self.must_lower:
                     self._add(eclass, ("Source", fields))
+        if self._rivals:
+            terms = self._extract(self._rivals)[0]
+            self._best.update({eclass: terms[eclass] for eclass in self._rivals if eclass in terms})
 
     def best(self, eclass: EClass) -> Node | None:
-        if self._rivals and eclass in self._rivals:
-            self._class_cost(eclass)
+        """A class without a finite term keeps its first, of which the decoder names the fault."""
         return self._best.get(eclass)
 
     def alternatives(self, eclass: EClass) -> list[tuple[Node, float]]:
-        """Each term of a class whose choice is still open, with its cost."""
-        nodes = self._rivals.get(eclass) or ([self._best[eclass]] if eclass in self._best else [])
-        return [(node, self._node_cost(node)) for node in nodes]
+        """Each term of a class, with its cost."""
+        return [
+            (term, cost + sum([self._costs.get(part, math.inf) for part in parts]))
+            for term, cost, parts in self._ways(eclass)
+        ]
 
     def items(self, constructor: str, name: EClass) -> list[EClass]:
         """The members of a list, in order."""
@@ -93,63 +119,77 @@ class Extraction:
         if first is not node:
             self._rivals.setdefault(eclass, [first]).append(node)
 
-    # Costs are worked out only below a class that has a choice to make.
+    def _extract(self, roots: Iterable[EClass]) -> tuple[dict[_Part, Node], dict[_Part, float]]:
+        """The best term and the cost of each part below `roots` that can be written out."""
+        parts: list[_Part] = [*roots]
+        numbers = {part: number for number, part in enumerate(parts)}
+
+        def number(part: _Part) -> int:
+            if part not in numbers:
+                numbers[part] = len(parts)
+                parts.append(part)
+            return numbers[part]
+
+        graph = [
+            [
+                _Option([*map(number, below)], cost, term, term[0] == "Source" and len(ways) > 1)
+                for term, cost, below in ways
+            ]
+            for ways in map(self._ways, parts)
+        ]
+        choices, ranks = greedy(graph, _rank)
+        terms = {parts[n]: option.term for n, option in choices.items()}
+        return terms, {parts[n]: rank[0] for n, rank in ranks.items()}
+
+    @cached_property
+    def _costs(self) -> dict[_Part, float]:
+        return self._extract(self._best)[1]
 
     @cached_property
     def _prices(self) -> dict[str, int]:
         return {name: max(price, 0) for name, price in self.snapshot.rows("price")}
 
-    def _class_cost(self, eclass: EClass) -> float:
-        if eclass not in self._costs:
-            self._costs[eclass] = math.inf  # A term that holds itself can never be written out.
-            options = self.alternatives(eclass)
-            self._rivals.pop(eclass, None)
-            if options:
-                self._best[eclass], self._costs[eclass] = min(options, key=itemgetter(1))
-        return self._costs[eclass]
+    def _ways(self, part: _Part) -> list[tuple[Node, float, Sequence[_Part]]]:
+        """The ways to write a part, each with its own cost and the parts that it holds."""
+        if isinstance(part, Block):
+            return [(_NO_TERM, 0, self._at(part.operations))]
+        if isinstance(part, Operation):
+            price = self._prices.get(part.name, 1)
+            return [] if part in self.must_lower else [(_NO_TERM, price, part.blocks)]
+        terms = self._rivals.get(part) or ([self._best[part]] if part in self._best else [])
+        return [(term, *self._term(*term)) for term in terms]
 
-    def _node_cost(self, node: Node) -> float:
-        name, fields = node
-        table = self.snapshot.tables[name]
-        cost = 0.0
-        for sort, field in zip(table.input_sorts, fields, strict=True):
-            if sort == "List" and name in LIST_TABLES:
-                cost += sum(
-                    [self._part_cost(table.output_sort, item) for item in self.items(name, field)]
-                )
-            elif sort not in ("i64", "String", "List"):
-                cost += self._part_cost(sort, field)
+    def _at(self, ops: Iterable[Operation]) -> list[_Part]:
+        return [self.rewritten.get(op, op) for op in ops]
+
+    def _term(self, name: str, fields: list[EClass]) -> tuple[float, Sequence[_Part]]:
+        sorts = self._sorts[name]
+        if name in LIST_TABLES:
+            fields = self.items(name, fields[0])
+            sorts = ["Vals" if name == "Values" else ""] * len(fields)
+        parts: list[_Part] = [
+            field
+            for sort, field in zip(sorts, fields, strict=True)
+            if sort not in ("i64", "String", "List") and (sort != "Vals" or field in self._best)
+        ]
         if name in ("Op", "RegionOp"):
-            return cost + self._prices.get(self.snapshot.string(fields[1]), 1)
-        if name in ("Source", "Edited", "SourceRegions", "Body"):
-            return cost + self._source_cost(name, self.snapshot.integer(fields[0]))
-        return cost
-
-    def _part_cost(self, sort: str, eclass: EClass) -> float:
-        is_single_value = sort == "Vals" and eclass not in self._best
-        return 0 if is_single_value else self._class_cost(eclass)
-
-    def _source_cost(self, name: str, number: int) -> float:
-        numbered = self._sites.blocks if name == "Body" else self._sites.ops
-        if not 0 <= number < len(numbered):
-            return math.inf
+            return self._prices.get(self.snapshot.string(fields[1]), 1), parts
+        if name not in ("Source", "Edited", "SourceRegions", "Body"):
+            return 0, parts
+        sites, number = self._sites, self.snapshot.integer(fields[0])
+        if not 0 <= number < len(sites.blocks if name == "Body" else sites.ops):
+            return math.inf, []
         if name == "Body":
-            block = self._sites.blocks[number]
-            end = self._sites.terminator(block)
-            return sum([self._site_cost(op) for op in block.operations if op is not end])
-        op = self._sites.ops[number]
-        return self._regions_cost(op) if name == "SourceRegions" else self._written_cost(op)
+            ops = sites.blocks[number].operations
+            return 0, self._at(ops[:-1] if sites.terminator(sites.blocks[number]) else ops)
+        op = sites.ops[number]
+        price = 0 if name == "SourceRegions" else self._prices.get(op.name, 1)
+        return price + self._surcharge * (name == "Source"), [*parts, *op.blocks]
 
-    def _site_cost(self, op: Operation) -> float:
-        if op in self.rewritten:
-            return self._class_cost(self.rewritten[op])
-        return math.inf if op in self.must_lower else self._written_cost(op)
 
-    def _written_cost(self, op: Operation) -> float:
-        return self._prices.get(op.name, 1) + self._regions_cost(op)
-
-    def _regions_cost(self, op: Operation) -> float:
-        for block in op.blocks:
-            if block not in self._costs:
-                self._costs[block] = sum([self._site_cost(inner) for inner in block.operations])
-        return sum([self._costs[block] for block in op.blocks])
+def _rank(_: int, option: _Option, ranks: Mapping[int, _Rank]) -> _Rank:
+    cost, unchanged, size = option.cost, int(option.is_unchanged), 1
+    for child in option.children:
+        below = ranks[child]
+        cost, unchanged, size = cost + below[0], unchanged + below[1], size + below[2]
+    return cost, unchanged, size

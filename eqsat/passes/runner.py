@@ -98,10 +98,6 @@ class Runner:
         return decode(job.module, job.sites, self.extract(job, snapshot))
 
     def extract(self, job: Job, snapshot: Snapshot) -> Extraction:
-        if any(file.rules for file in self._user_files):
-            from eqsat.engine.settle import SettledExtraction
-
-            return SettledExtraction(snapshot, job.sites)
         return Extraction(snapshot, job.sites)
 
     def _saturate(self, database: Database, files: list[RuleFile], job: Job) -> None:

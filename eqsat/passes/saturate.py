@@ -49,7 +49,7 @@ def _rewrite_values(module: Module, settings: Settings) -> Module:
     graph = saturated(module, settings)
     if graph is None:
         return module
-    result = extract_cheapest(module, graph)
+    result = extract_cheapest(module, graph, notes=settings.diagnostics)
     verify(result)
     return result
 

@@ -10,7 +10,6 @@ from itertools import islice
 from eqsat.engine.database import Snapshot
 from eqsat.engine.decode import Decoder
 from eqsat.engine.extract import LIST_TABLES, EClass, Extraction, Node
-from eqsat.engine.settle import SettledExtraction
 from eqsat.engine.sites import Sites
 from eqsat.ir.core import Module, Operation
 from eqsat.workbench.decisions import (
@@ -66,7 +65,6 @@ class _Story:
         self._snapshot = snapshot
         self._sites = sites
         self._extraction = extraction
-        self._priced = SettledExtraction(snapshot, sites)
         self._notes = Notes(snapshot)
         self._sources = {
             sites.ops[site]: ("Source", row.inputs)
@@ -94,7 +92,7 @@ class _Story:
 
     def _weigh(self, op: Operation, eclass: EClass) -> tuple[list[Alternative], int]:
         best = self._extraction.best(eclass)
-        priced = self._priced.alternatives(eclass)
+        priced = self._extraction.alternatives(eclass)
         if op in self._extraction.must_lower and self._extraction.rewritten.get(op) == eclass:
             priced.append((self._sources[op], math.inf))
         shown = heapq.nsmallest(MOST_ALTERNATIVES, priced, key=lambda p: (p[0] != best, p[1]))
@@ -144,7 +142,7 @@ class _Story:
             elif node[0] == "Body":
                 yield "the ops of its block"
             parts = self._children(node)[:_SKETCHED_TERMS]
-            stack += filter(None, map(self._priced.best, reversed(parts)))
+            stack += filter(None, map(self._extraction.best, reversed(parts)))
         yield "..."
 
     def _drawing(self) -> EGraph:
@@ -153,7 +151,7 @@ class _Story:
             for row in table.rows if table.output_sort in ("Stmts", "Regs") else ():
                 node = name, row.inputs
                 label = f"{name}\n{self._op_name(node)}".strip()
-                is_chosen = self._priced.best(row.output) == node
+                is_chosen = self._extraction.best(row.output) == node
                 enode = ENode(label, (*self._children(node),), self._makers(node), is_chosen)
                 classes.setdefault(row.output, []).append(enode)
         return EGraph(classes, "operands, results and attributes")

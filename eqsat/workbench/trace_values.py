@@ -34,7 +34,7 @@ def trace_values(module: Module, settings: Settings) -> Traced:
     if graph is None:
         return Traced(module, {}, {}, {})
     choices: dict[Operation, Choice] = {}
-    result = extract_cheapest(module, graph, choices)
+    result = extract_cheapest(module, graph, choices, settings.diagnostics)
     choices = {op: choices[op] for op in result.op.walk() if op in choices}
     story = _Story(graph, reader, choices)
 

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from eqsat.engine.database import Snapshot
 from eqsat.engine.extract import Extraction
-from eqsat.engine.settle import SettledExtraction
 from eqsat.engine.value_graph import Node, ValueGraph
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.diagnostics import EqsatError
@@ -88,7 +87,7 @@ def _compare(before: Module, after: Module, settings: Settings) -> Trial:
 
 class _EagerRunner(Runner):
     def extract(self, job: Job, snapshot: Snapshot) -> Extraction:
-        return SettledExtraction(snapshot, job.sites, _SURCHARGE)
+        return Extraction(snapshot, job.sites, _SURCHARGE)
 
 
 _Form = Value | Node
