@@ -174,6 +174,13 @@ class Decoder:
                 self.write(item, out)
         elif name == "AtEnd":
             self.write(fields[0], self._at_end)
+        elif name == "Rebind":
+            names, meanings = self._values(fields[0], []), self._values(fields[1], [])
+            if len(names) != len(meanings):
+                self._fail("a Rebind of lists that differ in length")
+            values = [self._use(each) for each, _ in meanings]
+            for (each, _), value in zip(names, values, strict=True):
+                self._scope.bind(each, value)
 
     def _new_op(self, fields: list[EClass]) -> Operation:
         source, name = self.op_at(fields[0]), self._string(fields[1])

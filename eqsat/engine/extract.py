@@ -25,7 +25,7 @@ Node = tuple[str, list[bindings.Value]]
 
 # Among terms of equal rank the first in this order wins.
 _CONSTRUCTORS = (
-    *("Erased", "Edited", "Op", "RegionOp", "Seq", "Body", "Statements", "AtEnd"),
+    *("Erased", "Edited", "Op", "RegionOp", "Seq", "Body", "Statements", "AtEnd", "Rebind"),
     *("Typed", "NoValues", "Both", "Operands", "Results", "Arguments", "Values", "Distinct"),
     *("NoAttributes", "Attributes", "Put", "PutText", "Drop", "Copy"),
     *("Region", "SourceRegions", "BothRegions", "Regions"),
@@ -61,7 +61,7 @@ class Extraction:
         """The classes with several terms."""
         self._lists: dict[str, dict[EClass, list[EClass]]] = {}
         for name in _CONSTRUCTORS:
-            for row in snapshot.tables[name].rows:
+            for row in snapshot.tables[name].rows if name in snapshot.tables else ():
                 if not row.subsumed:
                     self._add(row.output, (name, row.inputs))
 

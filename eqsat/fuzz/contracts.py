@@ -20,6 +20,7 @@ from eqsat.passes.pipeline import (
     EXTRACT,
     HEAD_TAIL,
     HOIST,
+    INLINE,
     LOWER,
     MARK,
     OUTLINE,
@@ -122,6 +123,7 @@ CONTRACTS = {
         eras=(2022, 2024),
     ),
     CLUSTER: Contract(_marked, missed=duties.grouped, eras=(2020, 2024), idempotent=False),
+    INLINE: Contract(lambda syntax: strategies.clusters(nested=True, syntax=syntax)),
     MARK: Contract(
         lambda syntax: strategies.clusters(host="automatic", nested=True, syntax=syntax),
         duties.marked,

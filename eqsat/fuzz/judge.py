@@ -19,7 +19,13 @@ from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import EqsatError
 from eqsat.partition.result import Options, Partitioned
 from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import deep_recursion, default_syntax, load_pass, run_pipeline
+from eqsat.passes.pipeline import (
+    deep_recursion,
+    default_syntax,
+    load_pass,
+    run_pipeline,
+    with_inlining,
+)
 from eqsat.passes.runner import Runner
 from eqsat.semantics import check
 from eqsat.syntax import print_module
@@ -168,9 +174,10 @@ class _Trial:
 
     def _judge_passes(self) -> Outcome:
         module, settings = self.program, self.target.settings(self.statistics)
-        passes = [load_pass(name) for name in self.target.passes]
+        names = with_inlining(self.target.passes, module, settings)
+        passes = [load_pass(name) for name in names]
         runner = Runner(passes, module, settings)
-        for each, contract in zip(passes, self.contracts, strict=True):
+        for each, contract in zip(passes, [CONTRACTS[name] for name in names], strict=True):
             before = module
             try:
                 module = runner.run(each, before)

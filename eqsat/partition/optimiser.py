@@ -22,7 +22,14 @@ from eqsat.partition.traffic import CLUSTER, Traffic, count_traffic
 from eqsat.passes.grouping import plain_plan
 from eqsat.passes.job import Settings
 from eqsat.passes.lowering import lower
-from eqsat.passes.pipeline import HEAD_TAIL, MARK, deep_recursion, run_pipeline
+from eqsat.passes.pipeline import (
+    EXTRACT,
+    HEAD_TAIL,
+    MARK,
+    deep_recursion,
+    run_pipeline,
+    with_inlining,
+)
 
 _FEW_BYTES = 8192
 """So many bytes may cross in any plan, however few the plain pipeline sends."""
@@ -58,7 +65,8 @@ class _Optimiser:
         self._options = options
         self._settings = settings
         self._statements = _statement_settings(settings)
-        self._marked = run_pipeline(module, [MARK], self._statements, syntax)
+        marking = with_inlining([MARK, EXTRACT], module, settings)[:-1]
+        self._marked = run_pipeline(module, marking, self._statements, syntax)
         trimmed = run_pipeline(self._marked, [HEAD_TAIL], self._statements, self._marked.syntax)
         plan = plain_plan(trimmed, self._statements, options.strict_order)
         plain = lower(trimmed, plan, self._statements)

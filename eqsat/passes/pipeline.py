@@ -14,6 +14,7 @@ from eqsat.ir.memory import deep_recursion as deep_recursion
 from eqsat.ir.verifier import verify_cluster_results
 from eqsat.passes.job import Pass, Settings
 from eqsat.passes.runner import Runner
+from eqsat.tf.calls import functions
 from eqsat.tf.releases import imported_before
 
 
@@ -26,6 +27,7 @@ class Entry(NamedTuple):
 WRAP = "tf-outside-compiled-to-host-launch"
 HOIST = "tf-device-host-launch-to-outside-compiled"
 CLUSTER = "tf-tpu-outside-compilation-cluster"
+INLINE = "eqsat-inline-host-calls"
 MARK = "tf-mark-ops-for-outside-compilation"
 EXPANSION = "tf-tpu-host-computation-expansion"
 HEAD_TAIL = "tf-extract-head-tail-outside-compilation"
@@ -41,6 +43,7 @@ PASSES = {
     WRAP: Entry("wrap", "put each marked op in a launch on the host"),
     HOIST: Entry("hoist", "turn launches on the host into marked ops"),
     CLUSTER: Entry("cluster", "give equal markers to ops of one unit"),
+    INLINE: Entry("inline", "inline the functions that take a cluster to a host op"),
     MARK: Entry("mark", "mark what the device cannot compile"),
     EXPANSION: Entry("expansion", "mark trivial ops that feed the host"),
     HEAD_TAIL: Entry("head_tail", "move marked ops to launches before and after the cluster"),
@@ -122,6 +125,17 @@ def default_syntax(written: Syntax, names: Sequence[str]) -> Syntax:
     return 2024 if written == 2022 and not {*names} <= {WRAP, HOIST} else written
 
 
+def with_inlining(names: Sequence[str], module: Module, settings: Settings) -> list[str]:
+    """Extraction cannot split a function, so the passes that lead up to it may need one more."""
+    if EXTRACT in names and INLINE not in names and len(functions(module)) > 1:
+        from eqsat.passes.inline import HostCalls
+
+        if HostCalls(module, settings.ops, MARK in names).inlined:
+            first = min([names.index(each) for each in (MARK, HEAD_TAIL, EXTRACT) if each in names])
+            return [*names[:first], INLINE, *names[first:]]
+    return list(names)
+
+
 def run_pipeline(
     module: Module, passes: Sequence[str], settings: Settings, syntax: Syntax | None = None
 ) -> Module:
@@ -132,7 +146,7 @@ def run_pipeline(
     if syntax is None and imported_before(module, "2.16"):
         syntax = module.syntax
     module = module.replace(syntax=syntax or default_syntax(module.syntax, names))
-    loaded = [load_pass(name) for name in names]
+    loaded = [load_pass(name) for name in with_inlining(names, module, settings)]
     runner = Runner(loaded, module, settings)
     with deep_recursion():
         for each in loaded:

@@ -11,7 +11,7 @@ from eqsat.engine.database import Snapshot
 from eqsat.ir.core import Module, Operation, Syntax
 from eqsat.ir.diagnostics import Location, error_at
 from eqsat.passes.job import Job, Settings
-from eqsat.passes.pipeline import deep_recursion, load_pass, pass_names, run_pipeline
+from eqsat.passes.pipeline import deep_recursion, load_pass, pass_names, run_pipeline, with_inlining
 from eqsat.passes.runner import Runner
 from eqsat.workbench.decisions import Alternative, Decision, Traced
 from eqsat.workbench.drawing import DEPTH, as_dot
@@ -105,7 +105,7 @@ def explanations(
     settings = copy.copy(settings)
     settings.rules = settings.rules._replace(edit=Tracer(settings.rules))
     settings.diagnostics, settings.statistics = [], None
-    names = pass_names(passes, Location(module.source.name))
+    names = with_inlining(pass_names(passes, Location(module.source.name)), module, settings)
     runner = _TracingRunner([load_pass(name) for name in names], module, settings)
     history: dict[Operation, tuple[Decision, ...]] = {}
     removed = []

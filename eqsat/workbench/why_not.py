@@ -17,7 +17,7 @@ from eqsat.engine.views import declared
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Location, error_at
 from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import SATURATE, load_pass, pass_names, run_pipeline
+from eqsat.passes.pipeline import SATURATE, load_pass, pass_names, run_pipeline, with_inlining
 from eqsat.passes.runner import Runner
 from eqsat.passes.saturate import value_files
 from eqsat.workbench.forms import (
@@ -108,7 +108,7 @@ def _find(
     if not everywhere:
         message = f"no rule is named '{name}'"
         raise error_at(Location("--why-not"), message, "`eqsat rules list` shows the names")
-    names = pass_names(passes, Location(module.source.name))
+    names = with_inlining(pass_names(passes, Location(module.source.name)), module, settings)
     own = {file for each in names for file in load_pass(each).files(module)}
     loaded = Runner([load_pass(each) for each in names], module, settings).files
     running = [f for f in loaded if f.is_users or f.path.endswith(tuple(f"{n}.egg" for n in own))]

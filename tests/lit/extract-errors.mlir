@@ -44,7 +44,7 @@ module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0", "/job:w
 module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0", "/job:w/replica:0/task:0/device:TPU_SYSTEM:0", "/job:w/replica:0/task:0/device:TPU:0"]} {
   func.func @main(%p: tensor<i1>) {
     "tf_device.cluster"() ({
-      func.call @outer(%p) : (tensor<i1>) -> ()
+      "tf.Apply"(%p) {f = @outer} : (tensor<i1>) -> ()
       tf_device.return
     }) {device_assignment = [], topology = ""} : () -> ()
     func.return
