@@ -32,10 +32,13 @@ from eqsat.passes.pipeline import (
     run_pipeline,
 )
 from eqsat.tf.calls import callees
+from eqsat.tf.kernels import is_collective, is_device_only
 from eqsat.tf.ops import is_marked
 
 Programs = st.SearchStrategy[Module]
 Duty = Callable[[Survey, Survey], duties.Faults]
+
+_NOT_IN_MHLO = re.compile(r"\*|!tf_type")
 
 
 def _never(survey: Survey) -> bool:
@@ -66,6 +69,22 @@ def _has_strict_cluster(survey: Survey) -> bool:
     )
 
 
+def _cannot_be_marked(survey: Survey) -> bool:
+    """A cluster is strict, or an op that may go to the host runs one that must not."""
+    return _has_strict_cluster(survey) or any(
+        is_collective(inner.name) or is_device_only(inner.name, survey.table)
+        for op in survey.ops
+        if is_marked(op) or survey.is_unsupported(op) or duties.handles_variant(op)
+        for inner in survey.with_callees(list(op.walk()), by_any_symbol=True)
+    )
+
+
+def _shares_variant(survey: Survey) -> bool:
+    crossings = [type for each in survey.clusters for _, _, type in survey.crossings(each)]
+    returned = [value.type for cluster in survey.clusters for value in cluster.results]
+    return any(types.VARIANT in type for type in (*crossings, *returned))
+
+
 def _cannot_be_split(survey: Survey) -> bool:
     """A marker is below another or in a callee, or a string or resource would have to cross."""
     if any(is_marked(op) and survey.is_below_marker(op) for op in survey.ops):
@@ -77,7 +96,7 @@ def _cannot_be_split(survey: Survey) -> bool:
             return True
         if _shape_needs_function(survey, cluster):
             return True
-    return False
+    return _shares_variant(survey)
 
 
 def _shape_needs_function(survey: Survey, cluster: Operation) -> bool:
@@ -87,13 +106,24 @@ def _shape_needs_function(survey: Survey, cluster: Operation) -> bool:
     return has_dynamic and any(map(callees, host))
 
 
-def _has_variant_transfer(survey: Survey) -> bool:
-    values = [v for op in survey.named(*duties.TRANSFERS) for v in (*op.operands, *op.results)]
-    return any(types.VARIANT in value.type for value in values)
+def _transfers_foreign_type(survey: Survey) -> bool:
+    """mhlo has no variants, sends nothing of unknown rank, and receives only known shapes."""
+    transfers = survey.named(*duties.TRANSFERS)
+    sent = [value.type for op in transfers for value in op.operands]
+    received = [value.type for op in transfers for value in op.results]
+    return any(map(_NOT_IN_MHLO.search, sent + received)) or "?" in "".join(received)
+
+
+def _carries_foreign_type(survey: Survey) -> bool:
+    holders = {up for op in survey.named(*duties.TRANSFERS) for up in survey.ancestors(op)}
+    flow = [op for op in holders if op.name.endswith("Region")]
+    ends = [block.operations[-1] for op in flow for block in op.blocks]
+    values = [value for op in (*flow, *ends) for value in (*op.operands, *op.results)]
+    return any(_NOT_IN_MHLO.search(value.type) for value in values)
 
 
 def _cannot_be_threaded(survey: Survey) -> bool:
-    return _has_variant_transfer(survey) or bool(duties.unthreadable(survey))
+    return _transfers_foreign_type(survey) or bool(duties.unthreadable(survey))
 
 
 def _marked(syntax: Syntax) -> Programs:
@@ -128,12 +158,12 @@ CONTRACTS = {
         lambda syntax: strategies.clusters(host="automatic", nested=True, syntax=syntax),
         duties.marked,
         duties.marked_sparingly,
-        _has_strict_cluster,
+        _cannot_be_marked,
     ),
     EXPANSION: Contract(_marked, missed=duties.expanded, same_side=False),
-    HEAD_TAIL: Contract(_marked, missed=duties.head_and_tail_taken),
+    HEAD_TAIL: Contract(_marked, missed=duties.head_and_tail_taken, may_refuse=_shares_variant),
     EXTRACT: Contract(_marked, duties.unmarked, may_refuse=_cannot_be_split, strict_order=False),
-    OUTLINE: Contract(_extracted, duties.outlined),
+    OUTLINE: Contract(_extracted, duties.outlined, may_refuse=_carries_foreign_type),
     TOKENS: Contract(
         lambda syntax: strategies.token_programs(syntax=syntax),
         duties.legalised,

@@ -63,7 +63,7 @@ def marked(before: Survey, after: Survey) -> Faults:
 
 def marked_sparingly(before: Survey, after: Survey) -> Faults:
     for op in _newly_marked(before, after):
-        if not (after.is_unsupported(op) or _handles_variant(op)) or after.is_terminator(op):
+        if not (after.is_unsupported(op) or handles_variant(op)) or after.is_terminator(op):
             yield op, "is marked for no reason"
 
 
@@ -158,7 +158,7 @@ def _inputs(survey: Survey, op: Operation) -> list[Operation]:
     return [each for each in survey.producers_of(op.walk()) if survey.block_of[each] is block]
 
 
-def _handles_variant(op: Operation) -> bool:
+def handles_variant(op: Operation) -> bool:
     return any(types.VARIANT in value.type for value in (*op.operands, *op.results))
 
 

@@ -9,6 +9,7 @@ from eqsat.ir import types
 from eqsat.ir.core import Module, Operation
 from eqsat.tf import calls
 from eqsat.tf.devices import Devices
+from eqsat.tf.kernels import host_only_type
 from eqsat.tf.ops import OpTable, is_marked
 
 CLUSTER = "tf_device.cluster"
@@ -39,12 +40,15 @@ class Survey(Sites):
         if not op.name.startswith("tf.") or op.name == "tf.Assert":
             return False
         has_string = any(types.STRING in value.type for value in (*op.operands, *op.results))
-        return has_string or not self.table[op.name].on_device
+        lacks_kernel = not self.table[op.name].on_device or host_only_type(op, self.table)
+        return has_string or bool(lacks_kernel)
 
     def reached(self, cluster: Operation, by_any_symbol: bool = False) -> list[Operation]:
         """The ops of a cluster, and of the functions that it calls."""
+        return self.with_callees(self.inside(cluster), by_any_symbol)
+
+    def with_callees(self, ops: list[Operation], by_any_symbol: bool) -> list[Operation]:
         unvisited = dict(self._functions)
-        ops = self.inside(cluster)
         for op in ops:
             for name in calls.callees(op) if by_any_symbol else [calls.callee(op) or ""]:
                 if name in unvisited:

@@ -19,7 +19,7 @@ MIRRORED = ("tf.IfRegion", "tf.CaseRegion", "tf.WhileRegion")
 
 
 def is_transferable(type: str) -> bool:
-    return types.element_kind(type) not in (types.STRING, types.RESOURCE)
+    return types.element_kind(type) not in (types.STRING, types.RESOURCE, types.VARIANT)
 
 
 def plain_plan(module: Module, settings: Settings, strict_order: bool = False) -> Plan:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from eqsat.ir import types
 from eqsat.ir.core import Operation
+from eqsat.passes.calls import supply_calls
 from eqsat.passes.job import Job, Pass
+from eqsat.tf.kernels import host_only_type, is_collective, is_device_only
 from eqsat.tf.ops import MARKER
 
 
@@ -31,7 +33,23 @@ def _prepare(job: Job) -> list[Operation]:
     job.facts["no-device-kernel"].extend([(name,) for name in without_kernel])
     suspect = set(without_kernel)
     focus = [op for op in job.sites.ops if op.name in suspect or MARKER in op.attributes]
+    mistyped = [op for op in job.sites.ops if host_only_type(op, job.settings.ops)]
+    job.facts["no-kernel-for-type"].extend([(job.sites.site[op],) for op in mistyped])
+    focus += mistyped + _supply_device_bound(job, names)
     return focus + ops_handling(job, types.STRING, types.VARIANT)
 
 
-PASS = Pass(("markers", "support", "variants", "mark"), _prepare)
+def _supply_device_bound(job: Job, names: list[str]) -> list[Operation]:
+    """Supply the facts of rules/carried.egg, and return the ops that they are about."""
+    table, rows = job.settings.ops, {}
+    for name in names:
+        if is_collective(name):
+            rows[name] = "is a collective", int(table[name].on_cpu)
+        elif is_device_only(name, table):
+            # A TPU's runtime may bring kernels of its own, so the user is believed.
+            rows[name] = "has no kernel on the host", 1
+    job.facts["device-bound"].extend([(name, *row) for name, row in rows.items()])
+    return [*job.sites.named(*rows), *supply_calls(job)] if rows else []
+
+
+PASS = Pass(("calls", "markers", "support", "variants", "mark", "carried"), _prepare)

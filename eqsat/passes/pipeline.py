@@ -143,7 +143,7 @@ def run_pipeline(
     names = pass_names(passes, Location(module.source.name))
     if not {*names} <= {WRAP, MARK}:
         verify_cluster_results(module)
-    if syntax is None and imported_before(module, "2.16"):
+    if syntax is None and imported_before(module, 16):
         syntax = module.syntax
     module = module.replace(syntax=syntax or default_syntax(module.syntax, names))
     loaded = [load_pass(name) for name in with_inlining(names, module, settings)]

@@ -16,6 +16,7 @@ from eqsat.semantics.footprints import Access, declared_accesses, transfer_acces
 from eqsat.semantics.meaning import meaningful_attributes
 from eqsat.semantics.terms import CONSTANT, Head, head
 from eqsat.tf.calls import functions
+from eqsat.tf.kernels import host_only_type
 from eqsat.tf.ops import MARKER, OpTable
 
 if TYPE_CHECKING:
@@ -109,7 +110,7 @@ class Step:
         self.host_only = (
             name.startswith("tf.")
             and name not in (ASSERT, CONSTANT)
-            and (types.STRING in kinds or not is_supported)
+            and (types.STRING in kinds or not is_supported or bool(host_only_type(op, table)))
         )
         self.may_move = self.host_only or types.VARIANT in kinds or name == ASSERT
         """Marking may take the op to the host, with all that is nested in it."""

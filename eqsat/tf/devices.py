@@ -65,7 +65,7 @@ class Devices:
         module from such a release.
         """
         if replicated:
-            is_old = self._module.syntax != 2024 and imported_before(self._module, "2.13")
+            is_old = self._module.syntax != 2024 and imported_before(self._module, 13)
             return f"{_REPLICATED_HOST}_0" if numbered_alias and not is_old else _REPLICATED_HOST
         if not self.has_tpu:
             return self._only_host(cluster)

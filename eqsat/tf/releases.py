@@ -5,12 +5,12 @@ from __future__ import annotations
 from eqsat.ir.attributes import as_dictionary, as_int
 from eqsat.ir.core import Module
 
-_GRAPH_VERSIONS = {"2.8": 987, "2.13": 1482, "2.16": 1766}
+_MINOR_RELEASES = {987: 8, 1087: 9, 1205: 10, 1286: 11, 1395: 12, 1482: 13, 1575: 14, 1645: 15}
+"""The graph version of each release from 2.8 to 2.15."""
 
 
-def imported_before(module: Module, release: str) -> bool:
-    """Whether TensorFlow's importer stamped the module, in a release from 2.8 up to this one."""
+def imported_before(module: Module, minor: int) -> bool:
+    """Whether the importer of such a release, older than 2.`minor`, has stamped the module."""
     versions = as_dictionary(module.op.attributes.get("tf.versions", "{}")) or {}
-    producer = as_int(versions.get("producer")) or 0
-    is_stamped = "min_consumer" in versions
-    return is_stamped and _GRAPH_VERSIONS["2.8"] <= producer < _GRAPH_VERSIONS[release]
+    release = _MINOR_RELEASES.get(as_int(versions.get("producer")) or 0, minor)
+    return "min_consumer" in versions and release < minor

@@ -66,7 +66,7 @@ func @old(%p: tensor<i1>) {
 // -----
 
 func.func @carries_handle(%p: tensor<i1>, %v: tensor<!tf_type.resource>) {
-  // expected-warning @+1 {{%same has the type 'tensor<!tf_type.resource>'}}
+  // expected-error @+1 {{%same has the type 'tensor<!tf_type.resource>'}}
   %same = "tf.IfRegion"(%p) ({
     "tf.XlaSendToHost"(%p) {key = "k"} : (tensor<i1>) -> ()
     "tf.Yield"(%v) : (tensor<!tf_type.resource>) -> ()

@@ -97,11 +97,9 @@ func.func @no_key(%x: tensor<f32>) {
 
 // -----
 
-// CHECK-LABEL: func @unrefined
-// CHECK: "mhlo.recv"
 func.func @unrefined(%x: tensor<*xf32>) {
-  // expected-warning @+2 {{%x has the type 'tensor<*xf32>'}}
-  // expected-warning @+1 {{%y has the type 'tensor<?xf32>'}}
+  // expected-error @+2 {{%x has the type 'tensor<*xf32>'}}
+  // expected-error @+1 {{%y has the type 'tensor<?xf32>'}}
   %y = "tf._XlaHostComputeMlir"(%x) {recv_key = "r", send_key = "s"} : (tensor<*xf32>) -> tensor<?xf32>
   func.return
 }

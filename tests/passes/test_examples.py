@@ -21,7 +21,13 @@ TO_TOKENS = ["eqsat-outline-device", "xla-legalize-tf-communication", "eqsat-sim
 def test_the_chain_from_marks_to_tokens_keeps_the_meaning(path):
     source = eqsat.parse_file(path)
     split = eqsat.run_passes(source, SPLIT)
-    tokens = eqsat.run_passes(split, TO_TOKENS, diagnostics=[])
+    exchanges = [op for op in split.op.walk() if op.name == "tf._XlaHostComputeMlir"]
+    if any({"?", "*"} & {*value.type} for op in exchanges for value in op.results):
+        with pytest.raises(eqsat.EqsatError, match="which mhlo does not accept here"):
+            eqsat.run_passes(split, TO_TOKENS)
+        assert not eqsat.check(source, split).findings
+        return
+    tokens = eqsat.run_passes(split, TO_TOKENS)
     names = {op.name for op in tokens.op.walk()}
     assert "tf_device.launch" in names
     assert names.isdisjoint({"tf_device.cluster", "tf._XlaHostComputeMlir", "tf.XlaSendToHost"})
