@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="eqsat check",
-        description="Run two programs side by side and look for a difference.",
+        description="Prove two programs equal, or find an input on which they differ.",
         epilog="Exit status: 0 no difference found, 1 different, 3 undecided.",
     )
     parser.add_argument("before", metavar="BEFORE", help="the original program, or - for stdin")

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 
 from eqsat.ir.attributes import as_array
 from eqsat.ir.core import Module, Operation
 from eqsat.semantics import dtensor
 from eqsat.semantics.channels import Wiring, compatible, handle_faults
-from eqsat.semantics.comparison import Comparison, Question
+from eqsat.semantics.comparison import Comparison, Question, Route
 from eqsat.semantics.interpreter import OutOfSteps, Setting
 from eqsat.semantics.matching import Policy
 from eqsat.semantics.paths import Explorer
@@ -20,6 +20,7 @@ from eqsat.tf.ops import BUILT_IN_OPS, OpTable
 
 _DEFAULT_LIMITS = Limits()
 _MOST_PAIRINGS = 128
+_SMALL_INTEGER = re.compile(r"dense<([0-9]{1,9})> : tensor<i(32|64)>")
 _SMALL_PROGRAM = 500
 """Up to this many ops, eight replicas run. Above it, two do."""
 
@@ -34,7 +35,7 @@ def check(
     seed: int = 0,
     limits: Limits = _DEFAULT_LIMITS,
 ) -> CheckResult:
-    """Looks for an input on which `after` does not do what `before` does.
+    """Proves that `after` does what `before` does, or looks for an input on which it does not.
 
     Both modules must have passed the verifier. `strict_order` also holds effects on different
     sides to their order. `same_side` forbids moving even a pure op between host and device.
@@ -43,7 +44,7 @@ def check(
     for function in checker.entries():
         question = checker.pose(function, strict_order, same_side, seed)
         if question is not None:
-            checker.explore(question)
+            checker.decide(question)
     return checker.result()
 
 
@@ -55,6 +56,8 @@ class _Checker:
         self.findings: dict[object, Finding] = {}
         self.undecided: dict[str, None] = {}
         self.gaps: dict[str, None] = {}
+        self.recursive: set[str] = set()
+        self.proven = True
         self.paths = 0
         self.steps = 0
         for name in second.functions.keys() - first.functions.keys():
@@ -78,14 +81,18 @@ class _Checker:
         budget = self.steps + self.limits.steps
         for name in defined:
             old, new = first.functions[name], second.functions.get(name)
-            if name not in called or self.steps > budget:
+            if name not in called:
                 continue
             if new is None or not new.blocks:
-                if not is_private(old):
-                    yield name
-            elif old.body not in first.entered or not (
-                new.body in second.entered or is_private(old)
-            ):
+                is_due = not is_private(old)
+            else:
+                has_run = old.body in first.entered and (
+                    new.body in second.entered or is_private(old)
+                )
+                is_due = name in self.recursive or not has_run
+            if is_due and self.steps > budget:
+                self.undecided[f"{first.where(old)}: no steps were left for @{name}"] = None
+            elif is_due:
                 yield name
         outside = (op for block in first.module.op.blocks for op in block.operations)
         for op in outside:
@@ -118,61 +125,117 @@ class _Checker:
         )
         return Question(first, second, name, setting, strict_order, same_side, seed)
 
-    def explore(self, question: Question) -> None:
+    def decide(self, question: Question) -> None:
+        """Compares the terms of all paths at once. Where they differ, hunts for an input."""
+        gaps: dict[str, None] = {}
+        whole = question._replace(setting=question.setting._replace(gaps=gaps))
+        try:
+            found = self._compare(whole, Route(None, Counter()))
+        except CannotDecide as reason:
+            doubts = [str(reason)]
+        else:
+            self.recursive |= found.path.recursive
+            doubts = [*map(self._unshown, found.differences), *found.undecided]
+            if found.source_fault:
+                doubts.append(
+                    f"the first program's own transfers may not pair up: {found.source_fault}"
+                )
+            if not (doubts or gaps or found.is_partial):
+                self.paths += 1
+                self.proven &= not found.equality.sampled
+                return
+        known = len(self.findings)
+        if self.hunt(question):
+            return
+        self.proven = False
+        for trips in self._longer_loops(question.setting.limits) if doubts else ():
+            if len(self.findings) == known:
+                self.hunt(_limited(question, open_trips=trips), stays_in_loops=True)
+        if len(self.findings) == known:
+            self.undecided.update(dict.fromkeys(doubts))
+
+    def _unshown(self, difference: Difference) -> str:
+        program = self.second if difference.after else self.first
+        where = program.where(difference.after or difference.before or program.module.op)
+        return f"{where}: no input that was tried shows it, but {difference.message}"
+
+    def _longer_loops(self, limits: Limits) -> list[int]:
+        """Trip counts that go past the programs' own small integers."""
+        if not any("while" in name.lower() for name in self.first.op_names | self.second.op_names):
+            return []
+        ops = (op for p in (self.first, self.second) for ops in p.contents.values() for op in ops)
+        texts = (_SMALL_INTEGER.fullmatch(op.attributes.get("value", "")) for op in ops)
+        numbers = {int(text[1]) + 2 for text in texts if text} | {2 * limits.open_trips + 2}
+        longest = max((each for each in numbers if each <= limits.counted_trips), default=0)
+        return sorted({min(longest, 16), longest} - {*range(limits.open_trips + 1)})
+
+    def hunt(self, question: Question, stays_in_loops: bool = False) -> bool:
+        """Runs one path after another. Says whether that settled the question."""
         where = self.first.where(self.first.functions[question.function])
-        explorer = Explorer(self.limits.paths)
+        gaps: dict[str, None] = {}
+        question = question._replace(setting=question.setting._replace(gaps=gaps))
+        explorer = Explorer(1 if stays_in_loops else self.limits.paths)
         script: Sequence[int] | None = ()
         budget, paths = self.steps + self.limits.steps, self.paths
-        fault, lacks_witness = "", False
+        fault, lacks_witness, is_general = "", False, True
         while script is not None:
             try:
-                comparison = self._compare(question, script, explorer)
+                found = self._compare(question, Route(script, explorer.taken, stays_in_loops))
             except CannotDecide as reason:
                 limits = question.setting.limits
+                if stays_in_loops:
+                    return False
                 if isinstance(reason, OutOfSteps) and limits.counted_trips > limits.open_trips:
                     question = _limited(question, counted_trips=limits.open_trips)
                     continue
                 self.undecided[str(reason)] = None
-                return
-            fault = comparison.source_fault or fault
-            lacks_witness |= comparison.lacks_witness
-            self.paths += not comparison.source_fault
-            self.undecided.update(dict.fromkeys(comparison.undecided))
-            for difference in comparison.differences:
+                return False
+            found.confirm()
+            fault = found.source_fault or fault
+            lacks_witness |= found.lacks_witness
+            is_general &= found.path.is_general
+            self.proven &= not found.equality.sampled
+            self.paths += not found.source_fault
+            self.undecided.update(dict.fromkeys(found.undecided))
+            for difference in found.differences:
                 self.report(difference, question.function)
-            if comparison.differences:
-                return
-            explorer.record(script, comparison.path.decisions)
-            if self.steps > budget or (comparison.is_spent and comparison.undecided):
+            if found.differences:
+                self.gaps.update({} if stays_in_loops else gaps)
+                return True
+            explorer.record(script, found.path.decisions)
+            if self.steps > budget or (found.equality.is_spent and found.undecided):
                 break
             script = explorer.next_script()
         if not explorer.exhausted:
-            self.gaps[f"{where}: some combinations of branches in @{question.function}"] = None
+            gaps[f"{where}: some combinations of branches in @{question.function}"] = None
+        self.gaps.update({} if stays_in_loops else gaps)
         if fault:
             notes = self.gaps if self.paths > paths else self.undecided
             notes[f"{where}: paths on which the first program itself fails: {fault}"] = None
-        if lacks_witness and question.setting.limits.open_trips > 1:
+            self.proven = False
+        if lacks_witness and question.setting.limits.open_trips > 1 and not stays_in_loops:
             # An input is easier to find for a path with fewer conditions.
-            self.explore(_limited(question, open_trips=1))
+            self.hunt(_limited(question, open_trips=1))
+        return is_general and not gaps
 
-    def _compare(self, question: Question, script: Sequence[int], explorer: Explorer) -> Comparison:
-        """One path. A difference counts only if no way of pairing look-alike events avoids it."""
+    def _compare(self, question: Question, route: Route) -> Comparison:
+        """A difference counts only if no way of pairing look-alike events avoids it."""
         policies, seen = deque([Policy()]), {Policy()}
         failed: list[Comparison] = []
         budget = self.steps + self.limits.steps // 4
-        while (
-            policies and len(failed) < _MOST_PAIRINGS and (len(failed) < 2 or self.steps < budget)
-        ):
-            comparison = Comparison(question, script, explorer.taken, policies.popleft())
-            comparison.run()
+        while policies and len(failed) < _MOST_PAIRINGS:
+            comparison = Comparison(question, route, policies.popleft())
             self.steps += comparison.steps
             if not comparison.differences:
                 return comparison
             failed.append(comparison)
             policies += [each for each in comparison.alternatives if each not in seen]
             seen.update(comparison.alternatives)
+            if comparison.equality.is_spent or (len(failed) >= 2 and self.steps > budget):
+                break
         closest = min(failed, key=_distance)
-        closest.confirm()
+        if route.script is not None and (policies or any(each.is_truncated for each in failed)):
+            closest.doubt_pairing()
         return closest
 
     def report(self, difference: Difference, function: str = "") -> None:
@@ -187,12 +250,14 @@ class _Checker:
     def result(self) -> CheckResult:
         gaps = list(self.gaps)
         if not self.findings:
-            gaps += [*_never_run(self.first), *_never_run(self.second)]
+            gaps += [*_never_run(self.first), *(() if self.proven else _never_run(self.second))]
             has_code = any(function.blocks for function in self.second.functions.values())
             if has_code and not self.paths and not self.undecided:
                 self.undecided["the first program has no function to run"] = None
         findings = tuple(self.findings.values())
-        return CheckResult(findings, tuple(self.undecided), tuple(dict.fromkeys(gaps)), self.paths)
+        proven = self.proven and not findings and not self.undecided
+        unexplored = tuple(dict.fromkeys(gaps))
+        return CheckResult(findings, tuple(self.undecided), unexplored, self.paths, proven)
 
 
 def _distance(comparison: Comparison) -> tuple[int, int]:

@@ -11,17 +11,27 @@ from eqsat.ir.attributes import as_int
 from eqsat.ir.core import Operation
 from eqsat.semantics import dtensor, order
 from eqsat.semantics.equality import Equality
-from eqsat.semantics.interpreter import Interpreter, Setting
+from eqsat.semantics.failures import changed_failures
+from eqsat.semantics.induction import Induction
+from eqsat.semantics.interpreter import Interpreter, OutOfSteps, Setting
 from eqsat.semantics.matching import Matcher, Policy, Recorder
 from eqsat.semantics.paths import Path, describe
 from eqsat.semantics.placement import misplaced
 from eqsat.semantics.program import Program, is_token
 from eqsat.semantics.results import CannotDecide, Difference, Kind
-from eqsat.semantics.terms import AFTER, FREE, Term, Terms
+from eqsat.semantics.terms import AFTER, Term, Terms
 from eqsat.semantics.trace import Trace
 
 _MOST_OF_A_KIND = 20
 _SHOWN_DECISIONS = 12
+_BY_PAIRING = (
+    Kind.VALUE,
+    Kind.ORDER,
+    Kind.RACE,
+    Kind.UNGUARDED_WRITE,
+    Kind.PLACEMENT,
+    Kind.FAILURE,
+)
 
 
 class Question(NamedTuple):
@@ -36,67 +46,85 @@ class Question(NamedTuple):
     seed: int
 
 
+class Route(NamedTuple):
+    """Which way a run goes."""
+
+    script: Sequence[int] | None
+    """The outcomes of the first decisions. `None` for the run that stands for all paths."""
+    taken: Counter[Hashable]
+    stays_in_loops: bool = False
+
+
 class Comparison:
-    def __init__(
-        self, question: Question, script: Sequence[int], taken: Counter[Hashable], policy: Policy
-    ) -> None:
+    def __init__(self, question: Question, route: Route, policy: Policy) -> None:
         self.question = question
         self.differences: list[Difference] = []
         self.undecided: list[str] = []
         self.source_fault = ""
         """Why the first program itself goes wrong on this path, so that nothing is asked."""
         self.steps = 0
-        self.is_spent = False
         self.lacks_witness = False
         """A difference was dropped, because no input was found that takes this path."""
+        self.is_partial = False
+        """The terms were compared, but some question of order is left to single paths."""
         self.alternatives: list[Policy] = []
-        self._terms = Terms()
-        self._equality = Equality(self._terms, question.setting.limits.bytes, question.seed)
+        self.is_truncated = False
+        """There are more ways to pair the events than `alternatives` holds."""
         self._policy = policy
-        self.path = Path(script, taken, self._equality)
+        self._classes: dict[Hashable, int] = {}
+        while not self._run(route):
+            if self.steps > 4 * question.setting.limits.steps:
+                raise OutOfSteps(f"comparing the loops takes more than {self.steps:,} steps")
 
-    def run(self) -> None:
-        """Raises `CannotDecide` if either program cannot be run."""
-        question, equality = self.question, self._equality
+    def _run(self, route: Route) -> bool:
+        """Says whether the run's assumptions about loops held. Raises `CannotDecide`."""
+        question = self.question
+        self._terms = Terms()
+        # A search that fails in the run of all paths is made again on single paths.
+        budget = question.setting.limits.bytes // (8 if route.script is None else 1)
+        equality = self.equality = Equality(self._terms, budget, question.seed)
+        self.path = Path(route.script or (), route.taken, equality)
+        self.path.stays_in_loops = route.stays_in_loops
+        induction = Induction(equality, self._classes) if route.script is None else None
+        self.path.induction = induction
         old, new = (each.functions[question.function] for each in (question.first, question.second))
         arguments = self._arguments(old)
         observe = Recorder(self._terms).observe
         machine = Interpreter(question.first, question.setting, equality, self.path, observe)
         first = machine.run(old, arguments)
-        self.steps = first.steps
+        self.steps += first.steps
         fatal = [fault for fault in first.faults if fault.kind in (Kind.DEADLOCK, Kind.LEFTOVER)]
         if fatal:
             self.source_fault = fatal[0].message
-            return
+            return True
+        if induction:
+            induction.learn(first)
         self._terms.builder = AFTER
-        matcher = Matcher(first.events, equality, self._policy)
+        matcher = Matcher(first.events, equality, self._policy, induction is not None)
         machine = Interpreter(
             question.second, question.setting, equality, self.path, matcher.observe
         )
         added = new.body.arguments[len(arguments) :]
         second = machine.run(new, [*arguments, *(self._terms.free(a.type, a.name) for a in added)])
         self.steps += second.steps
+        if induction and induction.split_classes():
+            return False
         for found in self._compare(first, second, matcher):
             self.differences += islice(found, _MOST_OF_A_KIND)
         if matcher.doubt is not None:
             event, reason = matcher.doubt
-            where = question.second.where(event.op)
-            self.undecided.append(f"{where}: the operands of {event} have changed, and {reason}")
-        self.undecided += self._other_trip_counts(first, second)
-        self.is_spent = equality.is_spent
-        if self.differences and not self.is_spent:
+            self._doubt(event.op, f"in the operands of {event}, {reason}")
+        if self.differences:
             self.alternatives = list(islice(matcher.alternatives(), _MOST_OF_A_KIND))
+            self.is_truncated = matcher.is_truncated or len(self.alternatives) == _MOST_OF_A_KIND
             if not self._policy.by_value and any(d.kind is Kind.ORDER for d in self.differences):
                 self.alternatives.append(self._policy._replace(by_value=True))
+        return True
 
-    def _other_trip_counts(self, first: Trace, second: Trace) -> Iterator[str]:
-        """Stopping every long loop at one limit must not hide that their ends differ."""
-        for trips, op in second.cut_loops.items():
-            if trips not in first.cut_loops:
-                yield (
-                    f"{self.question.second.where(op)}: this loop seems to make {trips:,} trips, "
-                    "as none of the first program does; a higher limit on trips would tell"
-                )
+    def _doubt(self, op: Operation | None, reason: str) -> None:
+        second = self.question.second
+        where = second.where(op or second.functions[self.question.function])
+        self.undecided.append(f"{where}: {reason}")
 
     def _arguments(self, function: Operation) -> list[Term]:
         aliases: dict[int, Term] = {}
@@ -120,11 +148,17 @@ class Comparison:
             return
         if second.finished:
             yield self._results(first, second)
+            if not self.differences:
+                yield changed_failures(first, second, self.equality, self._doubt)
+        if induction := self.path.induction:
+            yield induction.differences(first, second) if second.finished else iter(())
+            has_tokens = any(each.token_in for each in (*first.passages, *second.passages))
+            self.is_partial = induction.is_partial or (has_tokens and induction.has_scopes)
         yield order.reordered_effects(first, question.second, question.strict_order)
-        yield order.unguarded_loops(first, second, question.second, self._equality)
+        yield order.unguarded_loops(first, second, question.second, self.equality)
         if question.setting.follows_checks:
             yield order.unguarded_writes(first, question.first)
-        if second.passages:
+        if second.passages and not self.is_partial:
             yield order.broken_chains(first, second, question.setting.open_channels)
         yield misplaced(first, second, (question.first, question.second), question.same_side)
 
@@ -141,42 +175,47 @@ class Comparison:
             yield Difference(Kind.SIGNATURE, message, old, new)
             return
         for position, pair in enumerate(zip(expected, found, strict=True)):
+            if self.differences and self.equality.is_spent:
+                return
             subject = f"result {position} of @{question.function}"
             try:
-                example = self._equality.counterexample(*pair)
+                example = self.equality.counterexample(*pair)
             except CannotDecide as reason:
-                self.undecided.append(
-                    f"{question.second.where(new)}: {subject} has changed, and {reason}"
-                )
+                self._doubt(new, f"in {subject}, {reason}")
                 continue
             if example is not None:
                 makers = _maker(first, pair[0]) or old, _maker(second, pair[1]) or new
-                yield Difference(
-                    Kind.VALUE, f"{subject} differs: {example.values}", *makers, example.input
-                )
+                message = f"{subject} differs: {example.values}"
+                if self.path.induction:
+                    message = f"in {subject}, {self.equality.change(*pair)}"
+                yield Difference(Kind.VALUE, message, *makers, example.input)
+
+    def doubt_pairing(self) -> None:
+        """Drops what a pairing that was not tried might mend."""
+        is_new = any(each.in_second_only for each in self.path.decisions)
+        kept = [each for each in self.differences if each.kind not in _BY_PAIRING and not is_new]
+        if not kept:
+            first = self.differences[0]
+            reason = "effects that look alike can be paired in more ways than were tried"
+            self._doubt(first.after, f"{reason}, and in the closest {first.message}")
+        self.differences = kept
 
     def confirm(self) -> None:
-        """Keeps the differences only if some input can take this path, and says which."""
+        """Keeps the differences only if some input takes this path, and says which."""
         decisions, question = self.path.decisions, self.question
-        if self.path.contradicts_itself():
-            self.differences = []
+        found, self.differences = self.differences, []
+        if not found or self.path.contradicts_itself():
             return
-        witness: tuple[str, ...] | None = ()
-        # A condition that only the second program has may depend on those of the first.
-        new = [each for each in decisions if each.in_second_only and each.term.head.name != FREE]
-        if new:
-            try:
-                witness = self._equality.evaluator.witness()
-            except CannotDecide:
-                witness = None
-        if witness is None:
+        try:
+            witness = self.equality.witness() if decisions else ()
+        except CannotDecide as reason:
             self.lacks_witness = True
-            where = question.second.where(new[0].site[0])
-            self.undecided.append(
-                f"{where}: this condition is new, and no input was found for the path on which "
-                f"{self.differences[0].message}"
-            )
-            self.differences = []
+            newest = max(decisions, key=lambda each: each.in_second_only)
+            test = self._terms.show(newest.term)
+            message = f"on a path that depends on {test}, {found[0].message}, but {reason}"
+            self._doubt(found[0].after, message)
+            return
+        if witness is None:
             return
         lines = [
             describe(
@@ -187,9 +226,10 @@ class Comparison:
         ]
         if len(decisions) > len(lines):
             lines.append(f"... and {len(decisions) - len(lines)} more conditions")
-        self.differences = [
-            d._replace(input=(*lines, *(d.input or witness))) for d in self.differences
-        ]
+        for each in found:
+            named = {line.partition(" = ")[0] for line in each.input}
+            rest = (line for line in witness if line.partition(" = ")[0] not in named)
+            self.differences.append(each._replace(input=(*lines, *each.input, *rest)))
 
 
 def _maker(trace: Trace, term: Term) -> Operation | None:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Generator, Sequence
+from functools import partial
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from eqsat.ir import types
 from eqsat.ir.attributes import as_array, as_int, as_string, as_symbol
 from eqsat.ir.core import Operation, Region
 from eqsat.semantics import dtensor
-from eqsat.semantics.paths import BOOLEAN, trips_left
+from eqsat.semantics.paths import BOOLEAN
 from eqsat.semantics.program import CALLEE_ATTRIBUTE, CLUSTERS, Step, is_token
-from eqsat.semantics.terms import Term, head
+from eqsat.semantics.terms import FREE, Term, head
 from eqsat.semantics.threads import Datum, Environment, Task, all_ready
 from eqsat.semantics.trace import DEVICE, HOST, ClusterRun, Context
 from eqsat.tf.ops import MAP_MARKER
@@ -35,7 +37,7 @@ def run(
         at = at._replace(mapped=True)
     if step.name.startswith("tf.DTensor"):
         return dtensor.collective(machine, step, operands, at)
-    return _HANDLERS.get(step.name, _call)(_Site(machine, step, env), operands, at)
+    return _HANDLERS.get(step.name, _call)(Site(machine, step, env), operands, at)
 
 
 def enter(
@@ -52,7 +54,7 @@ def enter(
     return results
 
 
-class _Site:
+class Site:
     """An op in the middle of being run."""
 
     def __init__(self, machine: Interpreter, step: Step, env: Environment) -> None:
@@ -82,7 +84,8 @@ class _Site:
         depth = machine.scheduler.current.active_calls.get(origin, 0)
         if function is None or not function.blocks:
             return self._unknown_call(origin, arguments, at)
-        if depth >= machine.setting.limits.open_trips:
+        if depth >= (1 if machine.path.induction else machine.setting.limits.open_trips):
+            machine.path.recursive.add(origin)
             machine.note_gap(self.op, f"recursion more than {depth} deep")
             return self._unknown_call(origin, arguments, at)
         if len(arguments) != len(function.body.arguments):
@@ -122,49 +125,61 @@ class _Site:
             raise self.machine.cannot_run(self.op, "it has no condition")
         return data[0]
 
+    def test(
+        self, condition: Body, carried: list[Datum], at: Context
+    ) -> Generator[Any, Any, tuple[Term, list[Datum]]]:
+        """Runs a loop's condition. Gives its answer, and the values that it hands on."""
+        # No token leaves a condition, so what follows need only come after what preceded it.
+        latest = at.cluster.latest
+        at.cluster.latest = list(latest)
+        answer = yield self.run(condition, carried, at)
+        at.cluster.latest = latest
+        return self.truth(self.first(answer)[0]), answer[1:] or carried
 
-def _call(site: _Site, operands: list[Datum], at: Context) -> Task:
+
+def _call(site: Site, operands: list[Datum], at: Context) -> Task:
     return site.run(site.bodies(CALLEE_ATTRIBUTE[site.step.name])[0], operands, at)
 
 
-def _branch(site: _Site, operands: list[Datum], at: Context) -> Task:
+def _branch(site: Site, operands: list[Datum], at: Context) -> Task:
     machine, (selector, chosen) = site.machine, site.first(operands)
-    if "if" in site.step.name.lower():
-        bodies = site.bodies("then_branch", "else_branch")
-        index = 0 if machine.path.decide(site.truth(selector), BOOLEAN, site.op) else 1
-    else:
-        bodies = site.bodies("branches")
-        index = machine.path.decide(selector, machine.setting.case_indices, site.op)
-    if not 0 <= index < len(bodies):
-        index = len(bodies) - 1
+    is_if = "if" in site.step.name.lower()
+    bodies = site.bodies("then_branch", "else_branch") if is_if else site.bodies("branches")
+    if not bodies:
+        raise machine.cannot_run(site.op, "it has no branch")
+    selector = site.truth(selector) if is_if else selector
     # In the tuple form of mhlo, each branch has an operand of its own.
-    arguments = operands[1 + index : 2 + index] if site.op.regions else operands[1:]
-    results = yield site.run(bodies[index], arguments, at)
+    runs = [
+        partial(
+            site.run, body, operands[1 + index : 2 + index] if site.op.regions else operands[1:]
+        )
+        for index, body in enumerate(bodies)
+    ]
+    if machine.path.induction and machine.equality.scalar(selector) is None:
+        results = yield machine.path.induction.branch(site, selector, runs, at)
+    else:
+        options = BOOLEAN if is_if else machine.setting.case_indices
+        outcome = machine.path.decide(selector, options, site.op)
+        index = int(not outcome) if is_if else outcome
+        results = yield runs[index if 0 <= index < len(runs) else -1](at)
     return [(term, ready | chosen) for term, ready in results]
 
 
-def _loop(site: _Site, carried: list[Datum], at: Context) -> Task:
+def _loop(site: Site, carried: list[Datum], at: Context) -> Task:
     machine, limits = site.machine, site.machine.setting.limits
     if len(site.bodies("cond", "body")) != 2:
         raise machine.cannot_run(site.op, "it needs a condition and a body")
     condition, body = site.bodies("cond", "body")
-    previous = None
+    if machine.path.induction:
+        return (yield from machine.path.induction.loop(site, condition, body, carried, at))
     for trips in count():
-        # No token leaves a condition, so what follows need only come after what preceded it.
-        latest = at.cluster.latest
-        at.cluster.latest = list(latest)
-        answer = yield site.run(condition, carried, at)
-        at.cluster.latest = latest
-        term = site.truth(site.first(answer)[0])
-        carried = answer[1:] or carried
+        term, carried = yield from site.test(condition, carried, at)
         counted = term.closed and machine.equality.scalar(term) is not None
         if trips >= (limits.counted_trips if counted else limits.open_trips):
             if machine.equality.scalar(term) != 0:
                 machine.note_gap(site.op, f"more than {trips} trips of this loop")
-                if counted and previous and (left := trips_left(machine.equality, previous, term)):
-                    machine.trace.cut_loops.setdefault(trips + left, site.op)
+                machine.path.decide(term, BOOLEAN, site.op, trips, forced=0)
             break
-        previous = term
         if not machine.path.decide(term, BOOLEAN, site.op, trips):
             break
         carried = yield site.run(body, carried, at)
@@ -175,7 +190,7 @@ def _cores(cluster: Operation) -> int:
     return min(max(as_int(cluster.attributes.get("num_cores_per_replica")) or 1, 1), _MOST_CORES)
 
 
-def _cluster(site: _Site, operands: list[Datum], at: Context) -> Task:
+def _cluster(site: Site, operands: list[Datum], at: Context) -> Task:
     if site.op.regions and "_mesh" in site.op.attributes and not at.mesh:
         return dtensor.cluster(site.machine, site.op, site.env, at)
     cluster = ClusterRun(_cores(site.op), site.op.attributes.get("allow_soft_placement") == "true")
@@ -183,7 +198,7 @@ def _cluster(site: _Site, operands: list[Datum], at: Context) -> Task:
     return site.run(site.bodies("func")[0], operands, inside)
 
 
-def _launch(site: _Site, operands: list[Datum], at: Context) -> Task:
+def _launch(site: Site, operands: list[Datum], at: Context) -> Task:
     device = as_string(site.op.attributes.get("device")) or ""
     if "CPU" in device or "HOST" in device:
         at = at._replace(side=HOST)
@@ -192,7 +207,7 @@ def _launch(site: _Site, operands: list[Datum], at: Context) -> Task:
     return site.run(site.bodies("func")[0], operands, at)
 
 
-def _parallel_execute(site: _Site, operands: list[Datum], at: Context) -> Task:
+def _parallel_execute(site: Site, operands: list[Datum], at: Context) -> Task:
     scheduler = site.machine.scheduler
     clusters = [
         next(
@@ -213,18 +228,25 @@ def _parallel_execute(site: _Site, operands: list[Datum], at: Context) -> Task:
     return [datum for thread in threads for datum in thread.results]
 
 
-def _replicate(site: _Site, operands: list[Datum], at: Context) -> Task:
+def _replicate(site: Site, operands: list[Datum], at: Context) -> Task:
     machine, op = site.machine, site.op
     replicas = as_int(op.attributes.get("n")) or 1
     # Each replicated argument takes `replicas` operands, and each packed one takes one.
     lists = (len(operands) - len(op.body.arguments)) // max(replicas - 1, 1)
+    induction = machine.path.induction
+    if induction and not _shares_handles(site, operands[: lists * replicas]):
+        columns = [operands[i * replicas : (i + 1) * replicas] for i in range(lists)]
+        arguments = [(induction.replicated([t for t, _ in c]), all_ready(c)) for c in columns]
+        inside = at._replace(replica=(*at.replica, -replicas))
+        results = yield site.run(op.regions[0], arguments + operands[lists * replicas :], inside)
+        return [_in_replica(machine, i, each, []) for each in results for i in range(replicas)]
     outputs: list[list[Datum]] = []
     for replica in range(replicas):
         arguments = [
             *operands[replica : lists * replicas : replicas],
             *operands[lists * replicas :],
         ]
-        if replica < machine.setting.replicas:
+        if induction or replica < machine.setting.replicas:
             inside = at._replace(replica=(*at.replica, replica))
             outputs.append((yield site.run(op.regions[0], arguments, inside)))
         else:
@@ -233,6 +255,16 @@ def _replicate(site: _Site, operands: list[Datum], at: Context) -> Task:
                 break
             outputs.append([_in_replica(machine, replica, each, arguments) for each in outputs[0]])
     return [datum for column in zip(*outputs, strict=True) for datum in column]
+
+
+def _shares_handles(site: Site, replicated: list[Datum]) -> bool:
+    """Whether some replica may know one resource by two names, so that it is unlike the others."""
+    handles = [term for term, _ in replicated if types.RESOURCE in term.head.type]
+    if not handles:
+        return False
+    used = [value for op in site.op.walk() for value in op.operands]
+    names = Counter(site.env[value][0] for value in used if value in site.env)
+    return any(names[handle] > 1 or handle.head.name != FREE for handle in handles)
 
 
 def _in_replica(machine: Interpreter, replica: int, first: Datum, arguments: list[Datum]) -> Datum:

@@ -104,10 +104,11 @@ def _share(machine: Interpreter, op: Operation, datum: Datum, mesh: Mesh, at: Co
     cores = range(_count(mesh))
     for core in cores:
         address = (mesh, at.core, core), port.channel
-        machine.scheduler.send(address, Message(datum, port, Transfer(op, "mesh")))
+        machine.scheduler.send(address, Message(datum, port, Transfer(op, "mesh"), at.scope))
     data = []
     for core in cores:
         message = yield from machine.scheduler.receive(((mesh, core, at.core), port.channel), op)
+        machine.trace.deliveries.append((message.scope, at.scope, op))
         data.append(message.datum)
     return data
 

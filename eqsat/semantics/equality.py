@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from eqsat.semantics.results import CannotDecide
-from eqsat.semantics.terms import BOTH, CONSTANT, FREE, Term, Terms
+from eqsat.semantics.results import CannotDecide, NoKernel
+from eqsat.semantics.terms import AFTER, BOTH, CONSTANT, FREE, Term, Terms
 
 if TYPE_CHECKING:
     from eqsat.semantics.evaluation import Counterexample, Evaluator
@@ -25,7 +26,13 @@ class Equality:
         self._budget = budget
         self._seed = seed
         self._mismatch_height: dict[tuple[Term, Term], int] = {}
-        self._answers: dict[tuple[Term, Term], Counterexample] = {}
+        self._answers: dict[tuple[Term, Term], Counterexample | CannotDecide] = {}
+        self._causes: dict[tuple[Term, Term], tuple[Term, Term]] = {}
+        """For two terms that differ, the lowest place at which they do."""
+        self._aligned: set[Term] = set()
+        """Terms whose op the other program has in the same place."""
+        self.sampled = False
+        """Two terms were taken to be equal because no input told them apart."""
 
     @cached_property
     def evaluator(self) -> Evaluator:
@@ -53,6 +60,11 @@ class Equality:
         names = {first.head.name, second.head.name}
         return names <= {FREE, CONSTANT} and (FREE in names or first.head.type == second.head.type)
 
+    def nearly_same(self, first: Term, second: Term) -> bool:
+        """Whether small rewrites are all that parts the two."""
+        self._align(first, second)
+        return first.oldest() is second.oldest()
+
     def equal(self, first: Term, second: Term) -> bool:
         """Like `counterexample`, but a question that cannot be answered counts as a no."""
         try:
@@ -68,12 +80,46 @@ class Equality:
         pair = first.oldest(), second.oldest()
         if pair[0] is pair[1]:
             return None
-        found = self._answers.get(pair) or self.evaluator.counterexample(*pair)
-        if found is None:
-            _unite(*pair)
-        else:
-            self._answers[pair] = found
-        return found
+        if pair not in self._answers:
+            try:
+                found = self._search(*pair)
+            except CannotDecide as reason:
+                self._answers[pair] = type(reason)(f"{self.change(first, second)}: {reason}")
+            else:
+                if found is None:
+                    self._unite(*pair, sampled=True)
+                    return None
+                self._answers[pair] = found
+        answer = self._answers[pair]
+        if isinstance(answer, CannotDecide):
+            raise answer
+        return answer
+
+    def change(self, first: Term, second: Term) -> str:
+        """Names the lowest place at which two terms differ."""
+        self._align(first, second)
+        was, now = map(self.terms.show, self._causes.get((first, second), (first, second)))
+        return f"{was} became {now}" if was != now else f"{was} has changed"
+
+    def _search(self, first: Term, second: Term) -> Counterexample | None:
+        found = self.evaluator.counterexample(first, second)
+        if found is None or not found.unknown:
+            return found
+        self._refuse_laws(found.unknown)
+        name = found.unknown[0].head.name
+        return found._replace(values=f"{found.values}, with made-up results for {name}")
+
+    def witness(self) -> tuple[str, ...] | None:
+        """An input that takes this path, or `None` if there is none. Raises `CannotDecide`."""
+        found = self.evaluator.witness()
+        self._refuse_laws(t for t in (found.unknown if found else ()) if t.built_by == AFTER)
+        return None if found is None else found.input
+
+    def _refuse_laws(self, unknown: Iterable[Term]) -> None:
+        """Made-up values show a difference only where one op is given other operands or flags."""
+        for term in unknown:
+            if term not in self._aligned and term.head.name.startswith(("tf.", "mhlo.")):
+                raise NoKernel(f"there is no kernel for {term.head.name}")
 
     def _align(self, first: Term, second: Term) -> None:
         """Walks down both terms while they look alike, and unites what is equal on the way up."""
@@ -89,12 +135,26 @@ class Equality:
                 stack.append((left, right, True))
                 stack += [(*pair, False) for pair in pairs]
                 continue
-            below = [heights[a, b] for a, b in pairs if a.oldest() is not b.oldest()]
-            height = 1 + max(below, default=0)
-            if (alike and not below) or (height <= _LOCAL_HEIGHT and self._agree(left, right)):
-                _unite(left.oldest(), right.oldest())
-            else:
-                heights[left, right] = height
+            below = [(a, b) for a, b in pairs if a.oldest() is not b.oldest()]
+            height = 1 + max((heights[each] for each in below), default=0)
+            if alike and not below:
+                self._unite(left.oldest(), right.oldest(), sampled=False)
+                continue
+            self._causes[left, right] = self._causes[below[0]] if height > 2 else (left, right)
+            if alike and self.evaluator.is_opaque(left):
+                height += _LOCAL_HEIGHT
+            if height <= _LOCAL_HEIGHT and self._agree(left, right):
+                self._unite(left.oldest(), right.oldest(), sampled=True)
+                continue
+            heights[left, right] = height
+            if alike or (left.head.name, left.arguments) == (right.head.name, right.arguments):
+                self._aligned |= {left.oldest(), right.oldest()}
+
+    def _unite(self, first: Term, second: Term, sampled: bool) -> None:
+        self.sampled |= sampled and not (first.closed and second.closed)
+        older, newer = (first, second) if first.number < second.number else (second, first)
+        newer.same_as = older
+        older.built_by = BOTH
 
     def _agree(self, left: Term, right: Term) -> bool:
         return not self.plainly_differ(left, right) and self.evaluator.agree_nearby(left, right)
@@ -103,9 +163,3 @@ class Equality:
 def _alike(left: Term, right: Term) -> bool:
     same_op = left.head is right.head and left.head.name != FREE
     return same_op and len(left.arguments) == len(right.arguments)
-
-
-def _unite(first: Term, second: Term) -> None:
-    older, newer = (first, second) if first.number < second.number else (second, first)
-    newer.same_as = older
-    older.built_by = BOTH

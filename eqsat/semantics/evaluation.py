@@ -1,26 +1,24 @@
-"""Running terms on sample tensors."""
+"""Searching for an input that tells two terms apart, or that takes a path."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from eqsat.semantics import kernels, tensors
+from eqsat.semantics.plans import LARGE, SMALL, Cut, Plan, Values, attempt, filled, kernel_of
 from eqsat.semantics.results import CannotDecide
 from eqsat.semantics.tensors import Array, Sample
-from eqsat.semantics.terms import AFTER, BEFORE, BOTH, CONSTANT, FREE, Head, Term, Terms
+from eqsat.semantics.terms import BEFORE, BOTH, Term, Terms
 
-Cut = Callable[[Term], bool]
-"""Says which terms are given sample values in place of their own."""
-
-_SMALL, _LARGE = 1 << 16, 1 << 23
 _DERIVATION_DEPTH = 6
-_BOUNDARIES = 4
 _STEP_BYTES = 8192
 """Running a kernel at all takes about as long as computing this many bytes."""
+_SOLVER_BYTES = 1 << 26
+"""What a question to the solver counts for."""
 _COMPARISONS = 4
 """How many times the budget of one comparison a path may use."""
 _SHOWN_INPUTS = 6
@@ -29,162 +27,12 @@ _SHOWN_INPUTS = 6
 class Counterexample(NamedTuple):
     values: str
     input: tuple[str, ...]
+    unknown: tuple[Term, ...] = ()
+    """The terms of one program whose values were made up, for want of a kernel."""
 
 
-def _kernel(term: Term) -> kernels.Kernel | None:
-    return kernels.kernel_for(term.head, [argument.head.type for argument in term.arguments])
-
-
-def is_interpreted(term: Term) -> bool:
-    return _kernel(term) is not None
-
-
-def _filled(term: Term, value: int) -> Array:
-    shape = tensors.tensor_type(term.head.type).static_shape or ()
-    element = tensors.tensor_type(term.head.type).element
-    return np.broadcast_to(tensors.convert(value, element), shape)
-
-
-class Plan:
-    """The terms between some roots and a cut, ready to run on one sample after another."""
-
-    def __init__(
-        self, roots: Iterable[Term], cut: Cut, pins: Mapping[Term, int], seed: int
-    ) -> None:
-        self.seed = seed
-        self.pins = pins
-        self.leaves: list[Term] = []
-        inner = []
-        stack = [root.oldest() for root in roots]
-        seen = set(stack)
-        while stack:
-            term = stack.pop()
-            if term.head.name == FREE or term in pins or cut(term):
-                self.leaves.append(term)
-                continue
-            arguments = [argument.oldest() for argument in term.arguments]
-            inner.append((term, _kernel(term), arguments))
-            stack += [each for each in dict.fromkeys(arguments) if each not in seen]
-            seen.update(arguments)
-        self.leaves.sort(key=lambda term: term.number)
-        self.inner = sorted(inner, key=lambda entry: entry[0].number)
-        self.bytes = sum(tensors.size_of(term.head.type) for term in seen)
-        self._constants: dict[Term, Array] = {}
-        self._types = {
-            arguments[0]: term.head.type
-            for term, _, arguments in self.inner
-            if term.head.name == "tf.EnsureShape" and arguments
-        }
-        """Better types for leaves whose own leave the shape open."""
-        self._tolerated: set[Head] = set()
-        self.failed_alike = False
-        """In the last run an op failed that both programs have, and so did a rewritten copy."""
-        self.never_finite = {t for t, _, _ in self.inner if t.built_by == BOTH and not t.closed}
-        """Terms of both programs that have held only NaNs and infinities on the samples so far."""
-
-    def tolerate_kept_ops(self) -> bool:
-        """Lets an op that both programs have stand as uninterpreted where it fails.
-
-        Samples may never suit an op, as when its shape operand is an input. One with other users
-        than before may have moved past them, which only its real meaning can justify. Says whether
-        this changed anything.
-        """
-        old, new = ({t.head for t, _, _ in self.inner if t.built_by & by} for by in (BEFORE, AFTER))
-        old_uses, new_uses = (
-            {
-                (used.head, t.head.name)
-                for t, _, uses in self.inner
-                if t.built_by & by
-                for used in uses
-            }
-            for by in (BEFORE, AFTER)
-        )
-        moved = {head for head, _ in old_uses ^ new_uses}
-        was, self._tolerated = self._tolerated, (old & new) - moved
-        return was != self._tolerated
-
-    def samples(self) -> list[Sample]:
-        """Fewer for larger tensors, each of which holds more of the edge cases at once."""
-        styles = ["any", "positive", "edges"]
-        if self.bytes < _LARGE:
-            styles += ["sweep", "any", "edges", "any"]
-        if self.bytes < _SMALL:
-            styles += ["sweep"] * tensors.EDGE_CASES + ["any", "edges", "positive"] * 2
-        found = [Sample(style, number) for number, style in enumerate(styles)]
-        if self.bytes < _LARGE:
-            found += [Sample("fill", 0, value) for value in self._boundaries()]
-        return found if self.leaves else found[:1]
-
-    def _boundaries(self) -> list[float]:
-        """The scalar constants of the terms and their neighbours, where comparisons flip."""
-        scalars = [
-            value.item()
-            for term, value in self._constants.items()
-            if term.head.name == CONSTANT and value.ndim == 0 and value.dtype.kind in "if"
-        ]
-        near = [each for each in dict.fromkeys(scalars) if 2 < abs(each) < 1 << 62]
-        return [each + step for each in near[-_BOUNDARIES:] for step in (-1, 0, 1)]
-
-    def prepare(self) -> None:
-        """Computes the constants, which are the same for every sample."""
-        for term, kernel, arguments in self.inner:
-            if kernel and all(each in self._constants for each in arguments):
-                value = _attempt(kernel, term, [self._constants[each] for each in arguments])
-                if value is not None:
-                    self._constants[term] = value
-
-    def run(self, how: Sample) -> dict[Term, Array | None]:
-        """Every term's value. `None` where an op that only one program has fails."""
-        values: dict[Term, Array | None] = dict(self._constants)
-        for leaf in self.leaves:
-            if leaf in self.pins:
-                values[leaf] = _filled(leaf, self.pins[leaf])
-            else:
-                values[leaf] = tensors.sample(
-                    self._types.get(leaf, leaf.head.type), self.seed + leaf.number, how
-                )
-        failures: dict[bool, set[str]] = {True: set(), False: set()}
-        for term, kernel, arguments in self.inner:
-            if term in values:
-                continue
-            operands = [value for each in arguments if (value := values[each]) is not None]
-            if len(operands) < len(arguments):
-                values[term] = None
-                continue
-            value = _attempt(kernel, term, operands) if kernel else None
-            is_kept = term.built_by == BOTH or term.head in self._tolerated
-            if value is None and kernel:
-                failures[is_kept].add(term.head.name)
-            if value is None and (is_kept or not kernel or not arguments):
-                value = self._uninterpreted(term, operands, how)
-            values[term] = value
-            if term in self.never_finite and (value is None or _has_finite(value)):
-                self.never_finite.remove(term)
-        self.failed_alike = not failures[True].isdisjoint(failures[False])
-        return values
-
-    def _uninterpreted(self, term: Term, operands: list[Array], how: Sample) -> Array:
-        head = term.head
-        element = tensors.tensor_type(head.type).element
-        seed = tensors.code_of(self.seed, head.name, head.attributes, head.index, element)
-        if kernels.is_elementwise(head):
-            value = _attempt(lambda *each: tensors.scramble(seed, [*each], element), term, operands)
-            if value is not None:
-                return value
-        if how.style == "fill":
-            how = Sample("any", how.number)
-        return tensors.sample(head.type, tensors.code_of(seed, *operands), how)
-
-
-def _has_finite(array: Array) -> bool:
-    return array.dtype.kind != "f" or array.size == 0 or bool(np.isfinite(array).any())
-
-
-def _attempt(kernel: kernels.Kernel, term: Term, operands: list[Array]) -> Array | None:
-    try:
-        return kernels.run(kernel, term.head, operands)
-    except ValueError:
-        return None
+class _Impossible(Exception):
+    """The solver has shown that there is no such input."""
 
 
 class Evaluator:
@@ -212,19 +60,19 @@ class Evaluator:
     def _derive(self, term: Term, depth: int) -> Array | None:
         if term.closed and self._constant(term) is not None:
             return self._constant(term)
-        kernel = _kernel(term)
-        if kernel is None or depth == 0 or tensors.size_of(term.head.type) > _SMALL:
+        kernel = kernel_of(term)
+        if kernel is None or depth == 0 or tensors.size_of(term.head.type) > SMALL:
             return None
         operands = []
         for argument in term.arguments:
             pinned = self.pins.get(argument)
             value = (
-                self._derive(argument, depth - 1) if pinned is None else _filled(argument, pinned)
+                self._derive(argument, depth - 1) if pinned is None else filled(argument, pinned)
             )
             if value is None:
                 return None
             operands.append(value)
-        return _attempt(kernel, term, operands)
+        return attempt(kernel, term, operands)
 
     def _constant(self, root: Term) -> Array | None:
         known = self._closed
@@ -237,13 +85,16 @@ class Evaluator:
             if missing:
                 stack += [term, *missing]
                 continue
-            kernel = _kernel(term)
+            kernel = kernel_of(term)
             operands = [value for each in term.arguments if (value := known[each]) is not None]
-            ready = (
-                len(operands) == len(term.arguments) and tensors.size_of(term.head.type) < _LARGE
-            )
-            known[term] = _attempt(kernel, term, operands) if kernel and ready else None
+            ready = len(operands) == len(term.arguments) and tensors.size_of(term.head.type) < LARGE
+            known[term] = attempt(kernel, term, operands) if kernel and ready else None
         return known[root]
+
+    @staticmethod
+    def is_opaque(term: Term) -> bool:
+        """No rewrite round such an op makes up for a change in its operands."""
+        return not (kernel_of(term) or kernels.is_elementwise(term.head))
 
     def agree_nearby(self, first: Term, second: Term) -> bool:
         """Whether the two are equal whatever the nearest terms that both programs built hold."""
@@ -260,102 +111,185 @@ class Evaluator:
 
     def counterexample(self, first: Term, second: Term) -> Counterexample | None:
         """An input on which the two differ. Raises `CannotDecide`."""
-        plan = self._deep_plan([first, second])
-        found = self._search(plan, first, second)
+        found = self._deep_search(first, second, {})
+        if found is None:
+            return None
+        pins = {term.oldest(): value for term, value in self.pins.items() if kernel_of(term)}
+        roots = [first.oldest(), second.oldest(), *pins]
+        groups = self._deep_plan(roots).groups(roots) if pins else []
+        linked = (t for group in groups if group[0] in roots[:2] for t in group)
+        conditions = {term: pins[term] for term in linked if term in pins}
+        if not conditions:
+            return found
+        # The sample may have left this path.
+        with suppress(CannotDecide):
+            return self._deep_search(first, second, conditions)
+        return self._search(self._deep_plan([first, second], hold=True), first, second)
+
+    def _deep_search(
+        self, first: Term, second: Term, conditions: Mapping[Term, int]
+    ) -> Counterexample | None:
+        roots = [first, second, *conditions]
+        plan = self._deep_plan(roots)
+        try:
+            found = self._search(plan, first, second, conditions)
+        except CannotDecide:
+            # The solver cannot see through an op without a kernel, but can choose its result.
+            shallow = self._deep_plan(roots, from_inputs=False)
+            if shallow.leaves == plan.leaves:
+                raise
+            return self._search(shallow, first, second, conditions)
         if found is None and plan.never_finite:
             # A NaN on every sample hides all that is mixed with it.
-            plan = self._deep_plan([first, second], also_cut=plan.never_finite)
-            found = self._search(plan, first, second)
-        if found is not None and any(map(is_interpreted, self.pins)):
-            # The samples may have left this path. Hold its predicates to their outcomes.
-            found = self._search(self._deep_plan([first, second], hold=True), first, second)
+            plan = self._deep_plan(roots, also_cut=plan.never_finite)
+            return self._search(plan, first, second, conditions)
         return found
 
-    def witness(self) -> tuple[str, ...] | None:
-        """An input on which every predicate has its pinned outcome. Raises `CannotDecide`."""
-        plan = self._deep_plan(list(self.pins))
+    def witness(self) -> Counterexample | None:
+        """An input that takes this path, or `None` if there is none. Raises `CannotDecide`."""
+        pins = {term.oldest(): value for term, value in self.pins.items()}
+        self.spent = 0
+        lines: list[str] = []
+        made_up: list[Term] = []
+        for group in self._deep_plan([*pins]).groups(pins):
+            try:
+                plan, values = self._meet({term: pins[term] for term in group})
+            except _Impossible:
+                return None
+            lines += self._describe(plan, values)
+            made_up += plan.made_up
+        return Counterexample("", tuple(lines[: 2 * _SHOWN_INPUTS]), tuple(made_up))
+
+    def _meet(self, conditions: Mapping[Term, int]) -> tuple[Plan, Values]:
+        plans = [self._deep_plan([*conditions], from_inputs=each) for each in (True, False)]
         with np.errstate(all="ignore"):
-            plan.prepare()
-            for how in plan.samples():
-                values = plan.run(how)
-                outcomes = [(values[term.oldest()], pinned) for term, pinned in self.pins.items()]
-                if all(value is not None and (value == pinned).all() for value, pinned in outcomes):
-                    return self._describe(plan, values)
-        return None
+            for plan in plans[: 1 if plans[0].leaves == plans[1].leaves else 2]:
+                for values in self._runs(plan, conditions, None):
+                    return plan, values
+        raise CannotDecide("no input was found")
 
     def _plan(self, roots: list[Term], cut: Cut, hold: bool = False) -> Plan:
         self._spend(0)
         pins = {
             term.oldest(): value
             for term, value in self.pins.items()
-            if hold or cut(term) or not is_interpreted(term)
+            if hold or cut(term) or (term.built_by & BEFORE and not kernel_of(term))
         }
         plan = Plan(roots, cut, pins, self.seed)
         self.spent += _STEP_BYTES * len(plan.inner)
         return plan
 
     def _deep_plan(
-        self, roots: list[Term], hold: bool = False, also_cut: Set[Term] = frozenset()
+        self,
+        roots: list[Term],
+        hold: bool = False,
+        also_cut: Set[Term] = frozenset(),
+        from_inputs: bool = True,
     ) -> Plan:
         """From the inputs if that is cheap, else from the uninterpreted ops that both share."""
 
         def shared(term: Term) -> bool:
-            if term.built_by != BOTH:
-                return False
-            return term in also_cut or not (
-                is_interpreted(term) or kernels.is_elementwise(term.head)
-            )
+            if term.built_by != BOTH or kernel_of(term):
+                return term in also_cut
+            return term in also_cut or not (from_inputs and kernels.is_elementwise(term.head))
 
         plan = self._plan(roots, shared, hold)
-        if plan.bytes < _LARGE and any(leaf.arguments for leaf in plan.leaves):
+        if from_inputs and plan.bytes < LARGE and any(leaf.arguments for leaf in plan.leaves):
             whole = self._plan(roots, also_cut.__contains__, hold)
-            return whole if whole.bytes < _LARGE else plan
+            return whole if whole.bytes < LARGE else plan
         return plan
 
-    def _search(self, plan: Plan, first: Term, second: Term) -> Counterexample | None:
+    def _runs(
+        self, plan: Plan, conditions: Mapping[Term, int], differ: tuple[Term, Term] | None
+    ) -> Iterator[Values]:
+        """The runs that meet the conditions: on samples, and last on what the solver finds."""
         if plan.bytes > self.budget:
             raise CannotDecide(f"comparing them takes {plan.bytes:,} bytes, over the budget")
+
+        def run(how: Sample, given: Mapping[Term, object] | None = None) -> Iterator[Values]:
+            self._spend(plan.bytes_of(how) + _STEP_BYTES * len(plan.inner))
+            values = plan.run(how, given)
+            outcomes = ((values[term], wanted) for term, wanted in conditions.items())
+            if all(_may_be(value, wanted, differ is not None) for value, wanted in outcomes):
+                yield values
+
+        plan.prepare()
+        for how in plan.samples():
+            yield from run(how)
+        if plan.masks or conditions:
+            from eqsat.semantics.solver import solve
+
+            self._spend(min(_SOLVER_BYTES, self.budget // 8))
+            model = solve(plan, conditions, differ)
+            if model == "impossible":
+                raise _Impossible
+            if isinstance(model, dict):
+                yield from run(Sample("positive", 0), model)
+
+    def _search(
+        self, plan: Plan, first: Term, second: Term, conditions: Mapping[Term, int] | None = None
+    ) -> Counterexample | None:
+        """`None` only if the samples or the solver have reached every term of the plan."""
+        pair = first.oldest(), second.oldest()
         ran = False
-        with np.errstate(all="ignore"):
-            plan.prepare()
-            for how in plan.samples():
-                self._spend(plan.bytes + _STEP_BYTES * len(plan.inner))
-                values = plan.run(how)
-                expected, found = values[first.oldest()], values[second.oldest()]
-                if expected is None or (found is None and plan.failed_alike):
-                    continue
-                ran = True
-                if found is None or not tensors.identical(expected, found):
-                    shown = _contrast(expected, found, first.head.type)
-                    return Counterexample(shown, self._describe(plan, values))
-        if ran:
+        try:
+            with np.errstate(all="ignore"):
+                for values in self._runs(plan, conditions or {}, pair):
+                    expected, found = values[pair[0]], values[pair[1]]
+                    if expected is None or (found is None and plan.failed_alike):
+                        continue
+                    ran = True
+                    if found is None or not tensors.identical(expected, found):
+                        shown = _contrast(expected, found, first.head.type, plan.strings)
+                        return Counterexample(shown, self._describe(plan, values), plan.made_up)
+        except _Impossible:
             return None
-        if plan.tolerate_kept_ops():
-            return self._search(plan, first, second)
-        raise CannotDecide("the first program fails on every sample input")
+        if conditions:
+            raise CannotDecide("no input was found that takes this path and shows it")
+        if not ran:
+            if plan.tolerate_kept_ops():
+                return self._search(plan, first, second)
+            raise CannotDecide("the first program fails on every sample input")
+        for term in plan.stuck:
+            raise CannotDecide(f"no input was found that changes {self.terms.show(term)}")
+        for (term, _), hides in plan.hiding.items():
+            if hides:
+                raise CannotDecide(f"no input was found that shows it past {term.head.name}")
+        for term in plan.made_up if plan.bytes >= SMALL else ():
+            # Few samples ran, and on those two made-up booleans may agree by chance.
+            if tensors.size_of(term.head.type) == 1:
+                raise CannotDecide(f"there is no kernel for {term.head.name}")
+        if plan.too_large:
+            raise CannotDecide(f"a size of {plan.too_large:,} is too large to try")
+        return None
 
     def _spend(self, bytes: int) -> None:
         if self.spent > _COMPARISONS * self.budget:
             raise CannotDecide("earlier comparisons have used up the budget of bytes")
         self.spent += bytes
 
-    def _describe(self, plan: Plan, values: Mapping[Term, Array | None]) -> tuple[str, ...]:
+    def _describe(self, plan: Plan, values: Values) -> tuple[str, ...]:
         lines = []
-        for leaf in plan.leaves[:_SHOWN_INPUTS]:
+        for leaf in [each for each in plan.leaves if not each.closed][:_SHOWN_INPUTS]:
             value = values[leaf]
             label = self.terms.labels.get(leaf, f"a result of {leaf.head.name}")
             if value is not None:
-                lines.append(f"{label} = {tensors.show(value, leaf.head.type)}")
+                lines.append(f"{label} = {tensors.show(value, leaf.head.type, plan.strings)}")
         return tuple(lines)
 
 
-def _contrast(expected: Array, found: Array | None, type: str) -> str:
+def _may_be(value: Array | None, wanted: int, may_fail: bool) -> bool:
+    """A run in which an op fails ends there, so it contradicts no condition that uses the op."""
+    return may_fail if value is None else bool((value == wanted).all())
+
+
+def _contrast(expected: Array, found: Array | None, type: str, strings: list[str]) -> str:
     if found is None:
-        return f"it was {tensors.show(expected, type)} and now an op fails"
+        return f"it was {tensors.show(expected, type, strings)} and now an op fails"
     if (expected.shape, expected.dtype) != (found.shape, found.dtype):
         was, now = (f"{each.dtype}{list(each.shape)}" for each in (expected, found))
         return f"it was of type {was} and is now {now}"
     flat = np.argmax(tensors.bits_of(expected) != tensors.bits_of(found))
     place = tuple(map(int, np.unravel_index(flat, expected.shape)))
-    was, now = (tensors.show(np.asarray(each[place]), type) for each in (expected, found))
+    was, now = (tensors.show(np.asarray(each[place]), type, strings) for each in (expected, found))
     return f"{f'element {list(place)}' if place else 'it'} was {was} and is now {now}"

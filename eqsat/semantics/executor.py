@@ -7,10 +7,12 @@ done, wherever it stands in the text. The device runs its ops in textual order.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import count
 from operator import attrgetter
 from typing import Generic, TypeVar
+
+from eqsat.semantics.scopes import ALWAYS
 
 _Item = TypeVar("_Item")
 _NUMBERS = count()
@@ -24,11 +26,14 @@ Locks = Mapping[Hashable, bool]
 class Moment:
     """A point in a run, which comes after some others. `a | b` is when both have passed."""
 
-    __slots__ = ("after", "checks", "number")
+    __slots__ = ("after", "checks", "number", "scope", "skipped")
 
     def __init__(self, *after: Moment) -> None:
         self.after = after
         self.number = next(_NUMBERS)
+        self.scope = ALWAYS
+        self.skipped: Sequence[Set[Hashable]] = ()
+        """If it comes after just one of the others, the keys of the scopes that each passes by."""
         self.checks = 0
         """A bit for each `tf.CheckNumerics` that it waits for."""
         for each in after:
@@ -51,6 +56,10 @@ def precede(pairs: Sequence[tuple[Moment, Moment]]) -> Iterator[bool]:
     for start in range(0, len(pairs), _BATCH):
         batch = pairs[start : start + _BATCH]
         bits = {earlier: 1 << position for position, (earlier, _) in enumerate(batch)}
+        within: dict[Hashable, int] = defaultdict(int)
+        for earlier, bit in bits.items():
+            for scope in earlier.scope.outwards():
+                within[scope.key] |= bit
         oldest = min(bits, key=_BY_NUMBER).number
         seen = {later: 0 for _, later in batch}
         stack = list(seen)
@@ -63,6 +72,8 @@ def precede(pairs: Sequence[tuple[Moment, Moment]]) -> Iterator[bool]:
             passed = bits.get(moment, 0)
             for each in moment.after:
                 passed |= seen.get(each, 0)
+            for each, keys in zip(moment.after, moment.skipped, strict=False):
+                passed &= seen.get(each, 0) | sum(within[key] for key in keys)
             seen[moment] = passed
         yield from (bool(seen[later] & bits[earlier]) for earlier, later in batch)
 
@@ -87,9 +98,15 @@ class Conflicts(Generic[_Item]):
                 found += self._reads.get(resource, ())
         return found
 
-    def record(self, locks: Locks, item: _Item) -> None:
+    def record(
+        self, locks: Locks, item: _Item, outlasts: Callable[[_Item], bool] | None = None
+    ) -> None:
+        """An earlier item `outlasts` this one if it may run on a path where this one does not."""
         for resource, writes in locks.items():
-            if writes:
+            if writes and outlasts:
+                self._writes[resource] = [*filter(outlasts, self._writes.get(resource, ())), item]
+                self._reads[resource] = [*filter(outlasts, self._reads[resource])]
+            elif writes:
                 self._writes[resource] = [item]
                 self._reads.pop(resource, None)
             else:

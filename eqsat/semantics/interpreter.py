@@ -10,6 +10,7 @@ from eqsat.ir.core import Block, Operation, Value
 from eqsat.semantics import control, transfers
 from eqsat.semantics.equality import Equality
 from eqsat.semantics.executor import START, Conflicts, Graph, Locks, Moment
+from eqsat.semantics.failures import CAN_FAIL
 from eqsat.semantics.folding import FOLDS
 from eqsat.semantics.footprints import ANYTHING, Access, accesses, locks
 from eqsat.semantics.nodes import Node
@@ -205,6 +206,8 @@ class Interpreter:
         arguments = tuple([term for term, _ in operands])
         ready = all_ready(operands) if self._follows_data or not at.graph.in_order else START
         apply = self.terms.apply
+        if step.name in CAN_FAIL:
+            self.trace.risks.append((step, arguments, at))
         if step.name in COLLECTIVES:
             self.trace.collectives[step.name, at.side] += 1
         first = apply(step.heads[0], arguments)
@@ -244,7 +247,9 @@ class Interpreter:
         if step.name == CHECK and self.setting.follows_checks:
             if not self.is_second:
                 numbers = self._check_numbers
-                event.check_number = numbers.setdefault((event.kind, arguments), len(numbers))
+                event.check_number = numbers.setdefault(
+                    (event.kind, arguments, at.scope), len(numbers)
+                )
                 moment.checks |= 1 << event.check_number
             elif event.partner is not None:
                 moment.checks |= 1 << event.partner.check_number
@@ -252,6 +257,7 @@ class Interpreter:
 
     def log(self, event: Event) -> Event:
         event.index = len(self.trace.events)
+        event.moment.scope = event.context.scope
         self.trace.events.append(event)
         self.weighty_events += event.step.name != "tf.Assert"
         self._observe(event)

@@ -13,8 +13,8 @@ import numpy as np
 
 from eqsat.ir.attributes import as_int
 from eqsat.semantics import tensors
-from eqsat.semantics.tensors import Array
-from eqsat.semantics.terms import CONSTANT, Head
+from eqsat.semantics.tensors import Array, Sample
+from eqsat.semantics.terms import CHOICE, CONSTANT, FAILS, Head, head
 
 Kernel = Callable[..., Any]
 
@@ -197,6 +197,11 @@ def _mean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
     return _divide(total, np.array(math.prod(x.shape[axis] for axis in axes)).astype(x.dtype))
 
 
+def _softmax(head: Head, x: Array) -> Any:
+    powers = np.exp(x.astype(np.float64) - x.max(-1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True)
+
+
 def _range(head: Head, start: Array, limit: Array, step: Array) -> Any:
     _require(step != 0 and abs((float(limit) - float(start)) / float(step)) < 1 << 24)
     return np.arange(start.item(), limit.item(), step.item())
@@ -218,6 +223,7 @@ _NUMERIC: dict[str, Kernel] = {
     ),
     "tf.Prod": _reduction(np.prod),
     "tf.Range": _range,
+    "tf.Softmax": _softmax,
     "tf.Sum": _reduction(np.sum),
     "tf.ToBool": lambda head, x: x != 0 if x.ndim == 0 else x.size > 0,
     "mhlo.compare": _compare,
@@ -318,7 +324,24 @@ def _assemble(head: Head, *pieces: Array) -> Any:
     return whole
 
 
+def _fails(test: Head, *operands: Array) -> bool:
+    """Whether the host's kernel of an op stops at these operands."""
+    name = _attribute(test, "op")
+    if name.startswith("tf.Gather"):
+        x, indices, *axis = operands
+        return bool(((indices < 0) | (indices >= x.shape[axis[0].item() if axis else 0])).any())
+    if name in _ARITHMETIC:
+        return not operands[-1].all() and np.broadcast(*operands).size > 0
+    try:
+        _STRUCTURAL[name](head(name, "", test.attributes), *operands)
+    except (ValueError, IndexError):
+        return True
+    return False
+
+
 _STRUCTURAL: dict[str, Kernel] = {
+    CHOICE: lambda head, condition, x, y: x if condition.all() else y,
+    FAILS: _fails,
     CONSTANT: lambda head: tensors.constant(_attribute(head, "value"), head.type),
     "assemble": _assemble,
     "shard": _shard,
@@ -349,7 +372,7 @@ _STRUCTURAL: dict[str, Kernel] = {
     "tf.Tile": _tile,
     "tf.Transpose": lambda head, x, order: x.transpose(_list(order)),
     "tf.Unpack": lambda head, x: np.take(x, head.index, _integer(head, "axis")),
-    "mhlo.reshape": lambda head, x: x.reshape(tensors.shape_of(head.type, -1)),
+    "mhlo.reshape": lambda head, x: x.reshape(Sample("any", 0, sizes=(-1,)).shape(head.type)),
     "mhlo.select": lambda head, *operands: np.where(*operands),
 }
 """Ops that work on elements of any type."""

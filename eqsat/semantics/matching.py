@@ -11,7 +11,7 @@ from eqsat.ir.attributes import as_string
 from eqsat.semantics.equality import Equality
 from eqsat.semantics.footprints import accesses
 from eqsat.semantics.program import CHECK
-from eqsat.semantics.results import CannotDecide, Difference, Kind
+from eqsat.semantics.results import CannotDecide, Difference, Kind, NoKernel
 from eqsat.semantics.terms import Head, Term, Terms
 from eqsat.semantics.trace import DEVICE, HOST, Event
 
@@ -59,7 +59,13 @@ class Recorder:
             self._last_write.update((each.resource, event.index) for each in touched if each.writes)
         elif touched:
             event.sees = tuple([self._last_write.get(access.resource) for access in touched])
-            return event.kind, event.operands, event.sees, self._last_write.get(None)
+            return (
+                event.kind,
+                event.context.scope,
+                event.operands,
+                event.sees,
+                self._last_write.get(None),
+            )
         else:
             names = ("shared_name", "container", "device")
             name, *scope = (as_string(event.op.attributes.get(each)) or "" for each in names)
@@ -82,9 +88,14 @@ class Policy(NamedTuple):
 class Matcher:
     """Pairs each event of the second program with one of the first, and hands it those results."""
 
-    def __init__(self, expected: list[Event], equality: Equality, policy: Policy) -> None:
+    def __init__(
+        self, expected: list[Event], equality: Equality, policy: Policy, names_terms: bool
+    ) -> None:
+        self._names_terms = names_terms
         self.doubt: tuple[Event, str] | None = None
         """The first event whose operands could not be compared. Later pairs are guesses."""
+        self.is_truncated = False
+        """An event had more possible partners than `alternatives` offers."""
         self._expected = expected
         self._equality = equality
         self._policy = policy
@@ -94,8 +105,8 @@ class Matcher:
         self._identical: dict[Hashable, deque[Event]] = defaultdict(deque)
         self._alike: dict[Hashable, deque[Event]] = defaultdict(deque)
         for event in expected:
-            kind = event.kind
-            self._identical[kind, event.operands, event.context.side].append(event)
+            kind = _kind(event)
+            self._identical[kind, _inputs(event), event.context.side].append(event)
             self._alike[kind].append(event)
 
     def observe(self, event: Event) -> None:
@@ -111,10 +122,10 @@ class Matcher:
         event.results = event.operands if event.step.name == CHECK else partner.results
 
     def _identical_event(self, event: Event) -> Event | None:
-        side, kind = event.context.side, event.kind
-        here = self._identical.get((kind, event.operands, side))
-        there = self._identical.get((kind, event.operands, HOST if side == DEVICE else DEVICE))
-        same, other = (list(islice(_unpaired(queue), _MOST_TWINS)) for queue in (here, there))
+        side, kind = event.context.side, _kind(event)
+        here = self._identical.get((kind, _inputs(event), side))
+        there = self._identical.get((kind, _inputs(event), HOST if side == DEVICE else DEVICE))
+        same, other = (list(islice(_unpaired(queue), _MOST_TWINS + 1)) for queue in (here, there))
         leaving = [each for each in other if _may_be_marked(each)]
         if here is not None and (leaving if same else other):
             self._crossed.add(event.head)
@@ -138,6 +149,7 @@ class Matcher:
             return first
         position, picks = len(self._choices), self._policy.picks
         self._choices.append(len(options))
+        self.is_truncated |= len(options) > _MOST_TWINS
         return options[picks[position] % len(options)] if position < len(picks) else first
 
     def _equal_event(self, event: Event, limit: Event | None) -> Event | None:
@@ -146,11 +158,11 @@ class Matcher:
             return None
         equality, side = self._equality, event.context.side
         candidates: list[Event] = []
-        for other in islice(_unpaired(self._alike.get(event.kind)), _FARTHEST_CANDIDATE):
-            if other is limit or len(candidates) > _MOST_CANDIDATES:
+        for other in islice(_unpaired(self._alike.get(_kind(event))), _FARTHEST_CANDIDATE):
+            if other is limit or len(candidates) > (0 if self.doubt else _MOST_CANDIDATES):
                 break
-            pairs = zip(other.operands, event.operands, strict=False)
-            same_count = len(other.operands) == len(event.operands)
+            pairs = zip(_inputs(other), _inputs(event), strict=False)
+            same_count = len(_inputs(other)) == len(_inputs(event))
             if same_count and not any(equality.plainly_differ(*pair) for pair in pairs):
                 candidates.append(other)
         if event.head not in self._policy.ignore_side:
@@ -158,12 +170,14 @@ class Matcher:
         doubt = None
         for other in candidates if self.doubt is None else ():
             try:
-                if not any(map(equality.counterexample, other.operands, event.operands)):
+                if not any(map(equality.counterexample, _inputs(other), _inputs(event))):
                     if other.context.side != side:
                         self._crossed.add(event.head)
                     return other
             except CannotDecide as reason:
-                doubt = doubt or (event, str(reason))
+                # Unrelated terms need a law too, so only the event that is due gets the benefit.
+                if other is candidates[0] or not isinstance(reason, NoKernel):
+                    doubt = doubt or (event, str(reason))
         if limit is None and doubt is not None:
             self.doubt = doubt
         return candidates[0] if self.doubt and candidates and limit is None else None
@@ -183,7 +197,7 @@ class Matcher:
         explained = set()
         for event in self._strays[:_MOST_STRAYS]:
             others = (
-                each for each in _unpaired(self._alike.get(event.kind)) if each not in explained
+                each for each in _unpaired(self._alike.get(_kind(event))) if each not in explained
             )
             other = next(others, None)
             if other is None:
@@ -205,8 +219,22 @@ class Matcher:
                 continue
             if example is not None:
                 message = f"operand {position} of {found} differs: {example.values}"
+                if self._names_terms:
+                    message = f"in operand {position} of {found}, {self._equality.change(*pair)}"
                 return Difference(Kind.VALUE, message, expected.op, found.op, example.input)
-        return Difference(Kind.VALUE, f"{found} has other operands", expected.op, found.op)
+        guards = zip(expected.context.scope.guard, found.context.scope.guard, strict=False)
+        changes = [self._equality.change(*pair) for pair in guards if pair[0] is not pair[1]]
+        message = f"runs under another condition: {changes[0]}" if changes else "has other operands"
+        return Difference(Kind.VALUE, f"{found} {message}", expected.op, found.op)
+
+
+def _kind(event: Event) -> Hashable:
+    return event.kind, event.context.scope.trips
+
+
+def _inputs(event: Event) -> tuple[Term, ...]:
+    """The operands, and the condition under which the event happens."""
+    return event.operands + event.context.scope.guard
 
 
 def _may_be_marked(event: Event) -> bool:

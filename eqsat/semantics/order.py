@@ -115,7 +115,7 @@ def _violations(
     for pair in pairs:
         held = locks_of(*pair)
         edges += [(earlier, pair) for earlier in dict.fromkeys(conflicts.before(held))]
-        conflicts.record(held, pair)
+        conflicts.record(held, pair, partial(_outlasts, pair[0]))
     kept = precede([(earlier[1].moment, later[1].moment) for earlier, later in edges])
     edges = [edge for edge, is_kept in zip(edges, kept, strict=True) if not is_kept]
     had = precede([(earlier[0].moment, later[0].moment) for earlier, later in edges])
@@ -132,6 +132,10 @@ def _violations(
         if races:
             message += ", and one of them writes a variable that the other uses"
         yield Difference(Kind.RACE if races else Kind.ORDER, message, old_next.op, following.op)
+
+
+def _outlasts(event: Event, earlier: _Pair) -> bool:
+    return not event.context.scope.encloses(earlier[0].context.scope)
 
 
 def _variables(event: Event) -> set[Hashable]:
@@ -158,14 +162,14 @@ def unguarded_loops(
         for event in first.events
         if event.step.name == ASSERT and event.ordered and event.partner
     ]
-    latest: dict[str, _Pair] = {}
+    latest: dict[Hashable, _Pair] = {}
     guards: list[tuple[_Pair, LoopRun, LoopRun]] = []
     partners = _paired_loops(first, second) if asserts else {}
     asserts.reverse()
     for loop in first.loops:
         while asserts and asserts[-1][0].moment.number <= loop.start.number:
             pair = asserts.pop()
-            latest[pair[1].context.side] = pair
+            latest[pair[1].context.side, pair[0].context.scope] = pair
         if latest and loop in partners and loop.may_not_end(equality):
             guards += [(pair, loop, partners[loop]) for pair in latest.values()]
     had = precede([(pair[0].moment, old.start) for pair, old, _ in guards])

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections import Counter, deque
 from collections.abc import Hashable, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from eqsat.ir.core import Operation
 from eqsat.semantics.equality import Equality
 from eqsat.semantics.terms import AFTER, Term, head
+
+if TYPE_CHECKING:
+    from eqsat.semantics.induction import Induction
 
 BOOLEAN = (1, 0)
 _MOST_TWINS = 8
@@ -24,6 +27,7 @@ class Decision(NamedTuple):
     outcome: int
     in_second_only: bool
     term: Term
+    is_free: bool
 
 
 class Path:
@@ -31,6 +35,12 @@ class Path:
 
     def __init__(self, script: Sequence[int], taken: Counter[Hashable], equality: Equality) -> None:
         self.decisions: list[Decision] = []
+        self.induction: Induction | None = None
+        """Set for the run that stands for all paths, in which only constants settle a branch."""
+        self.recursive: set[str] = set()
+        """The functions whose calls of themselves were not followed."""
+        self.stays_in_loops = False
+        self._has_derived = False
         self._script = script
         self._taken = taken
         self._taken_here: Counter[Hashable] = Counter()
@@ -40,26 +50,45 @@ class Path:
         self._met: dict[Term, int] = {}
         """Those that it has. The other side may yet compute one again, in its own way."""
 
-    def decide(self, term: Term, options: Sequence[int], op: Operation, iteration: int = 0) -> int:
+    def decide(
+        self,
+        term: Term,
+        options: Sequence[int],
+        op: Operation,
+        iteration: int = 0,
+        forced: int | None = None,
+    ) -> int:
+        """An outcome that is `forced` is the only one to be tried."""
         in_second = self._equality.terms.builder == AFTER
         if in_second and term in self._unmet:
             self._met[term] = self._unmet.pop(term)
         outcome = self._equality.scalar(term)
         if outcome is not None:
+            self._has_derived |= not term.closed and term not in self._equality.pins
             return outcome
         outcome = self._twin_outcome(term, options) if in_second else None
         if outcome is None:
-            outcome = self._choose((op, iteration), options)
-            self.decisions.append(Decision((op, iteration), options, outcome, in_second, term))
+            site = op, iteration
+            outcome = self._choose(site, options) if forced is None else forced
+            self.decisions.append(Decision(site, options, outcome, in_second, term, forced is None))
         if not in_second:
             self._unmet[term] = outcome
         self._equality.pins[term] = outcome
         return outcome
 
-    def _choose(self, site: Hashable, options: Sequence[int]) -> int:
+    @property
+    def is_general(self) -> bool:
+        """The lowest and highest index of a case stand for all beyond them, unless looked into."""
+        looked = self._has_derived or self._equality.sampled
+        cases = (each for each in self.decisions if each.options is not BOOLEAN)
+        return not (looked and any(each.outcome in each.options[-2:] for each in cases))
+
+    def _choose(self, site: tuple[Operation, int], options: Sequence[int]) -> int:
         position = len(self.decisions)
         if position < len(self._script) and self._script[position] in options:
             outcome = self._script[position]
+        elif self.stays_in_loops and "while" in site[0].name.lower():
+            outcome = 1
         else:
             outcome = min(options, key=lambda o: self._taken[site, o] + self._taken_here[site, o])
         self._taken_here[site, outcome] += 1
@@ -113,14 +142,16 @@ class Explorer:
         for position in range(len(script), len(decisions)):
             decision = decisions[position]
             others = (option for option in decision.options if option != decision.outcome)
-            self._novel.extend((decisions, position, option) for option in others)
+            self._novel.extend((decisions, position, each) for each in others if decision.is_free)
 
     def next_script(self) -> list[int] | None:
         while self._novel and self._count < 16 * self._most_paths:
             decisions, position, option = branch = self._novel.popleft()
             if not self.taken[decisions[position].site, option]:
                 return _script(*branch)
-            self._others.append(branch)
+            # Where the second program has a condition of its own, the two are likeliest to part.
+            is_new = decisions[position].in_second_only
+            (self._others.appendleft if is_new else self._others.append)(branch)
         if self._others and self._count < self._most_paths:
             return _script(*self._others.popleft())
         return None

@@ -34,6 +34,8 @@ class LoopRun:
         self.condition = next(iter(function.blocks), None)
         self.tests: list[Term] = []
         """What the condition gave each time."""
+        self.count: int | None = None
+        """Its trips, if it ran on variables and they show how many it makes."""
         self.is_mirror = False
         """It runs on the host, and exchanges tensors with the device."""
         self._queued = 0.0
@@ -58,6 +60,16 @@ class LoopRun:
             loop.is_mirror = True
             loop._queued = loop._by_earlier_trips = 0
 
+    @property
+    def backlog(self) -> list[float]:
+        """The bytes that may be queued, for this loop and each one round it."""
+        return [loop._queued for loop in self._nest()]
+
+    @backlog.setter
+    def backlog(self, sizes: list[float]) -> None:
+        for loop, size in zip(self._nest(), sizes, strict=True):
+            loop._queued = size
+
     def _nest(self) -> Iterator[LoopRun]:
         loop: LoopRun | None = self
         while loop:
@@ -72,6 +84,8 @@ class LoopRun:
 
     def _trips(self, equality: Equality) -> float:
         """Those that it made, and those that it would have made had it not been cut short."""
+        if self.count is not None:
+            return self.count
         if not all(term.closed for term in self.tests):
             return math.inf
         if equality.scalar(self.tests[-1]) == 0:
@@ -82,7 +96,7 @@ class LoopRun:
     def overrun(self, equality: Equality, program: Program) -> Iterator[Difference]:
         """To be asked when the loop has ended. A send never blocks, so what is sent queues."""
         made = len(self.tests) - 1
-        if self._queued and made > 0 and not _receives(self.op, program):
+        if self._queued and made > 0 and not receives(self.op, program):
             trips = self._trips(equality)
             if trips > made:
                 self.sent(self._queued * (trips / made - 1))
@@ -104,7 +118,7 @@ def size_in_bytes(type: str) -> float:
     return math.prod(size or 0 for size in tensor.shape) * parts * -(-bits // 8)
 
 
-def _receives(loop: Operation, program: Program) -> bool:
+def receives(loop: Operation, program: Program) -> bool:
     transfers = (program.transfer_at.get(op) for op in loop.walk())
     called = (
         transfer

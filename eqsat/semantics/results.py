@@ -48,6 +48,7 @@ class Kind(StrEnum):
     PLACEMENT = "placement"
     UNGUARDED_WRITE = "unguarded-write"
     SIGNATURE = "signature"
+    FAILURE = "failure"
 
 
 class Difference(NamedTuple):
@@ -82,7 +83,9 @@ class CheckResult(NamedTuple):
     unexplored: tuple[str, ...] = ()
     """What the check did not run."""
     paths: int = 0
-    """On how many paths both programs ran."""
+    """On how many paths both programs ran. A run that stands for all of them counts once."""
+    proven: bool = False
+    """The programs have equal terms, effects and orders on every path, trip and replica."""
 
     @property
     def verdict(self) -> Verdict:
@@ -95,7 +98,9 @@ class CheckResult(NamedTuple):
         lines += _shorten([f"undecided: {reason}" for reason in self.undecided])
         lines += _shorten([f"not explored: {gap}" for gap in self.unexplored])
         summary = str(self.verdict)
-        if self.verdict is Verdict.NO_DIFFERENCE:
+        if self.proven:
+            summary += " (a proof: the terms are equal on every path)"
+        elif self.verdict is Verdict.NO_DIFFERENCE:
             plural = "" if self.paths == 1 else "s"
             summary += f" on {self.paths} path{plural} (a test, not a proof)"
         return "\n".join([*lines, summary])
@@ -103,6 +108,10 @@ class CheckResult(NamedTuple):
 
 class CannotDecide(Exception):
     """The check met something that it cannot run or cannot afford. The text says what."""
+
+
+class NoKernel(CannotDecide):
+    """Two terms differ in a way that a law about an op without a kernel might explain."""
 
 
 def _shorten(lines: list[str]) -> list[str]:

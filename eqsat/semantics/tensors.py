@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 import math
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -34,21 +35,37 @@ _LITERAL = re.compile(rf"{STRING}|[^\s,\[\]]+")
 
 EDGE_CASES = 12
 """How many entries at the start of a pool are zeros, extremes and the like."""
-_POSITIVE = slice(EDGE_CASES, EDGE_CASES + 4)
+_PICKS = {
+    "any": slice(None),
+    "edges": slice(EDGE_CASES),
+    "small": slice(2),
+    "positive": slice(EDGE_CASES, EDGE_CASES + 4),
+    "finite": slice(EDGE_CASES, None),
+}
+"""The part of a pool that each style of sample draws from."""
 
 
 class Sample(NamedTuple):
     """One way to fill every free tensor."""
 
     style: str
-    """`any`, `edges`, `positive`, `sweep` (the edge cases in turn), or `fill`."""
+    """A key of `_PICKS`; `sweep` for the edge cases in turn; `among` for picks from `values`;
+    `spike` for the first of `values`, but for one element that holds the second."""
     number: int
-    fill: float = 0
+    values: tuple[float | str, ...] = ()
+    sizes: tuple[int, ...] = ()
+    """For each axis in turn, the size of a `?`."""
+    apart: bool = False
+    """Each tensor starts at another place in `sizes`."""
 
-    @property
-    def open_size(self) -> int:
-        """The size of every `?` dimension."""
-        return (3, 2, 4, 1, 3, 2, 0)[self.number % 7]
+    def shape(self, type: str, seed: int = 0) -> tuple[int, ...]:
+        sizes = self.sizes or ((3, 2, 4, 1, 3, 2, 0)[self.number % 7],)
+        shape = tensor_type(type).shape
+        start = seed if self.apart else 0
+        return tuple(
+            sizes[(start + axis) % len(sizes)] if size is None else size
+            for axis, size in enumerate((None,) * len(sizes[:2]) if shape is None else shape)
+        )
 
 
 def is_numeric(element: str) -> bool:
@@ -64,16 +81,9 @@ def dtype_of(element: str) -> np.dtype[Any]:
     return found
 
 
-def shape_of(type: str, open_size: int) -> tuple[int, ...]:
-    shape = tensor_type(type).shape
-    return tuple(
-        open_size if size is None else size for size in ((None,) if shape is None else shape)
-    )
-
-
-def size_of(type: str) -> int:
+def size_of(type: str, how: Sample = Sample("any", 2)) -> int:  # noqa: B008
     """About how many bytes a tensor of this type takes."""
-    return math.prod(shape_of(type, 4)) * dtype_of(tensor_type(type).element).itemsize
+    return math.prod(how.shape(type)) * dtype_of(tensor_type(type).element).itemsize
 
 
 def convert(values: Any, element: str) -> Array:
@@ -127,6 +137,11 @@ def constant(text: str, type: str) -> Array:
     return np.broadcast_to(flat[0], shape) if flat.size == 1 else flat.reshape(shape)
 
 
+def strings_in(text: str) -> list[str]:
+    """The literals of a `dense<...>` attribute that holds strings."""
+    return re.findall(STRING, text)
+
+
 def _from_bytes(data: bytes, element: str) -> Array:
     if element == "bf16":
         return (np.frombuffer(data, np.uint16).astype(np.uint32) << 16).view(np.float32)
@@ -174,21 +189,39 @@ def pool(element: str) -> Array:
 
 def sample(type: str, seed: int, how: Sample) -> Array:
     """A tensor that depends on nothing but the three arguments."""
-    shape = shape_of(type, how.open_size)
+    shape = how.shape(type, seed)
     element = tensor_type(type).element
-    values, count = pool(element), math.prod(shape)
-    if how.style == "fill" and is_numeric(element) and element != "i1":
-        return np.broadcast_to(convert(how.fill, element), shape)
+    count = math.prod(shape)
+    values = _given(how.values, element)
+    if values.size == 1 and how.style == "among":
+        return np.broadcast_to(values[0], shape)
+    if how.style == "spike" and values.size == 2 and count > 1:
+        flat = np.full(count, values[0])
+        flat[(0, count - 1, count // 2)[how.number % 3]] = values[1]
+        return flat.reshape(shape)
     if how.style == "sweep":
-        edges = values[:EDGE_CASES]
         start = (seed + how.number) % EDGE_CASES
-        return np.resize(np.roll(edges, -start), shape)
-    if how.style in ("edges", "positive"):
-        values = values[:EDGE_CASES] if how.style == "edges" else values[_POSITIVE]
+        return np.resize(np.roll(pool(element)[:EDGE_CASES], -start), shape)
+    if not values.size:
+        is_index = dtype_of(element).kind in "iub"
+        style = "finite" if how.style == "small" and not is_index else how.style
+        values = pool(element)[_PICKS.get(style, _PICKS["positive"])]
     noise = hashlib.shake_128(b"%d %d" % (seed, how.number)).digest(count)
     picks = np.frombuffer(noise, np.uint8)
-    picked: Array = values[picks if len(values) == 256 else picks % len(values)]
+    picked: Array = values[picks if len(values) >= 256 else picks % len(values)]
     return picked.reshape(shape)
+
+
+def _given(values: tuple[float | str, ...], element: str) -> Array:
+    """Those of the values that suit the element type."""
+    if not is_numeric(element):
+        codes = [_element(each, element) for each in values if isinstance(each, str)]
+        return np.array(codes, np.uint64)
+    numbers = [each for each in values if not isinstance(each, str)]
+    if dtype_of(element).kind == "f":
+        return convert(np.array(numbers, np.float64), element)
+    whole = [int(each) % (1 << 64) for each in numbers if math.isfinite(each)]
+    return convert(np.array(whole, np.uint64), element)
 
 
 def scramble(seed: int, operands: list[Array], element: str) -> Array:
@@ -200,8 +233,15 @@ def scramble(seed: int, operands: list[Array], element: str) -> Array:
     return np.asarray(pool(element)[state >> np.uint64(56)] if is_numeric(element) else state)
 
 
-def show(array: Array, type: str) -> str:
-    if not is_numeric(tensor_type(type).element):
-        array = array % np.uint64(1000)
-        return "#" + show(array, "i64")
-    return " ".join(np.array2string(array, separator=", ", threshold=12, edgeitems=2).split())
+def show(array: Array, type: str, strings: Iterable[str] = ()) -> str:
+    """A string that is none of the given literals shows as `#` and a number."""
+    element = tensor_type(type).element
+    names = {} if is_numeric(element) else {_element(each, element): each for each in strings}
+
+    def name(code: Any) -> str:
+        return names.get(int(code), f"#{int(code) % 1000}")
+
+    formatter: Any = None if is_numeric(element) else {"int": name}
+    text = np.array2string(array, separator=", ", threshold=12, edgeitems=2, formatter=formatter)
+    size = f" of shape {list(array.shape)}" if array.size > 12 or not array.size else ""
+    return " ".join(text.split()) + size

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
@@ -11,6 +12,11 @@ BEFORE, AFTER, BOTH = 1, 2, 3
 FREE = "free"
 """The name of a term that may hold anything: an argument, or the result of an effect."""
 CONSTANT = "tf.Const"
+CHOICE = "choice"
+"""A result of a branch: its condition, the value if that holds, and the value if not."""
+FAILS = "fails"
+"""Whether the op that the attribute `op` names fails on the host."""
+TRUTH = "tensor<i1>"
 
 Attributes = tuple[tuple[str, str], ...]
 
@@ -93,3 +99,17 @@ class Terms:
 
     def constant(self, elements: object, type: str) -> Term:
         return self.apply(head(CONSTANT, type, (("value", f"dense<{elements}> : {type}"),)))
+
+    def logic(self, name: str, *arguments: Term) -> Term:
+        """The scalar `tf.LogicalAnd`, `tf.Equal` or the like."""
+        return self.apply(head(f"tf.{name}", TRUTH), arguments)
+
+    def show(self, term: Term, depth: int = 2) -> str:
+        if term in self.labels:
+            return self.labels[term]
+        attributes = dict(term.head.attributes)
+        if term.head.name == CONSTANT:
+            return textwrap.shorten(attributes.get("value", CONSTANT), 48, placeholder="...")
+        shown = [self.show(each, depth - 1) for each in term.arguments[:4]] if depth else []
+        shown += ["..."] * (len(shown) < len(term.arguments))
+        return f"{term.head.name}({', '.join(shown)})"

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from eqsat.ir.core import Operation, Value
 from eqsat.semantics.channels import Port, Transfer
 from eqsat.semantics.executor import START, Moment
+from eqsat.semantics.scopes import Scope
 from eqsat.semantics.terms import Term
 
 Datum = tuple[Term, Moment]
@@ -35,6 +36,7 @@ class Message(NamedTuple):
     datum: Datum
     port: Port
     sender: Transfer
+    scope: Scope
 
 
 class Thread:

@@ -11,6 +11,7 @@ from eqsat.semantics.executor import START, Graph
 from eqsat.semantics.program import Step
 from eqsat.semantics.progress import LoopRun
 from eqsat.semantics.results import Difference
+from eqsat.semantics.scopes import ALWAYS, Scope
 from eqsat.semantics.terms import Head, Term
 from eqsat.tf.meshes import Mesh
 
@@ -48,6 +49,7 @@ class Context(NamedTuple):
     stateless: bool = False
     """Nested in an op that claims to have no effects."""
     loop: LoopRun | None = None
+    scope: Scope = ALWAYS
 
 
 class Event:
@@ -131,7 +133,9 @@ class Trace:
         self.called: set[Term] = set()
         """Those that ran on the device in a callee, where marking does not look."""
         self.collectives: Counter[tuple[str, str]] = Counter()
-        self.cut_loops: dict[int, Operation] = {}
-        """Counted loops that were stopped early, by the trips that they seemed set to make."""
+        self.risks: list[tuple[Step, tuple[Term, ...], Context]] = []
+        """The pure ops that can fail, with their operands."""
+        self.deliveries: list[tuple[Scope, Scope, Operation]] = []
+        """For each message, the scopes of its send and its receive, and the receiving op."""
         self.faults: list[Difference] = []
         self.steps = 0

@@ -43,7 +43,7 @@ def run(machine: Interpreter, step: Step, operands: list[Datum], at: Context) ->
             _exchange_outside(machine, step, port, (term,), at, ready)
             continue
         _check_side(machine, transfer, at)
-        message = Message((term, machine.after(made, [ready])), port, transfer)
+        message = Message((term, machine.after(made, [ready])), port, transfer, at.scope)
         for lane in lanes:
             machine.scheduler.send((lane, port.channel), message)
         if on_host:
@@ -54,7 +54,7 @@ def run(machine: Interpreter, step: Step, operands: list[Datum], at: Context) ->
             data.append((_exchange_outside(machine, step, port, (), at, ready)[0], START))
             continue
         _check_side(machine, transfer, at)
-        data += yield _receive(machine, transfer, port, lanes)
+        data += yield _receive(machine, transfer, port, lanes, at)
         if on_host:
             on_host.waited()
     end = ready | all_ready(data)
@@ -94,10 +94,13 @@ def _ordinal(machine: Interpreter, term: Term, at: Context) -> int:
     return at.core if ordinal is None else ordinal
 
 
-def _receive(machine: Interpreter, transfer: Transfer, port: Port, lanes: list[Hashable]) -> Task:
+def _receive(
+    machine: Interpreter, transfer: Transfer, port: Port, lanes: list[Hashable], at: Context
+) -> Task:
     data = []
     for lane in lanes:
         message = yield from machine.scheduler.receive((lane, port.channel), transfer.op)
+        machine.trace.deliveries.append((message.scope, at.scope, transfer.op))
         per_core = transfer.per_core or message.sender.per_core
         if transfer.end != "mesh" and not compatible(message.port.type, port.type, per_core):
             machine.trace.faults.append(mismatch(message.port, port, transfer.op))

@@ -96,16 +96,15 @@ def test_an_open_loop_is_run_for_several_trips():
     condition = op("Less", "I, I -> B", "%i", "%n", to="%go")
     before = main(loop(condition, op("Show", "I ->", "%i")))
     assert kinds(before, main(loop(condition, op("Show", "I ->", "%zero")))) == {"value"}
-    result = compare(before, before)
-    assert result.paths == 4
-    assert "more than 3 trips" in result.unexplored[0]
+    assert compare(before, before).proven
 
 
-def test_a_long_loop_is_cut_and_reported():
+def test_a_long_loop_is_compared_by_its_body():
     program = main(counted(10**9, ONE))
+    assert compare(program, program, limits=Limits(steps=100)).proven
     for limits, trips in ((Limits(), 1024), (Limits(steps=100), 3)):
-        result = compare(program, program, limits=limits)
-        assert result.verdict is Verdict.NO_DIFFERENCE
+        result = compare(program, main(counted(10**9, "")), limits=limits)
+        assert result.verdict is Verdict.DIFFERENT
         assert f"more than {trips} trips" in result.unexplored[0]
 
 
@@ -154,7 +153,7 @@ def test_effects_in_a_mapped_region_run_on_each_core():
     assert kinds(before, main(split([choice, ""], "", attributes=cores))) == {"lost-effect"}
 
 
-def test_every_branch_is_taken_though_not_every_combination():
+def test_many_branches_need_one_run_for_a_proof():
     def program(odd_one):
         parts = (
             op("Ask", "-> B", to=f"%q{i}")
@@ -163,8 +162,7 @@ def test_every_branch_is_taken_though_not_every_combination():
         )
         return main("".join(parts))
 
-    (gap,) = compare(program(None), program(None)).unexplored
-    assert "combinations of branches" in gap
+    assert compare(program(None), program(None), limits=Limits(steps=200)).proven
     assert "extra-effect" in kinds(program(None), program(27))
 
 

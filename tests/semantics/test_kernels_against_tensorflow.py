@@ -29,6 +29,7 @@ ROUNDED = {
     "Rsqrt",
     "Sigmoid",
     "Sin",
+    "Softmax",
     "Sum",
     "Tanh",
 }
@@ -137,6 +138,7 @@ def cases():
     yield "SelectV2", [p[0], x, y], {}
     for name in ("Rank", "Shape", "Size"):
         yield name, [x], {}
+    yield "Softmax", [sample("f32", style="positive")], {}
     yield "BroadcastTo", [x[0], ints(2, 40)], {}
     yield "Concat", [np.int32(1), [x, y]], {}
     yield "ConcatV2", [[x, y], np.int32(-2)], {}

@@ -118,6 +118,7 @@ def test_moving_elements_commutes_with_elementwise_ops_only(move, name, source, 
     before = op(name, f"{a} -> {b}", "%x", to="%m") + make(b, d, "%m", "%r")
     after = make(a, c, "%x", "%m") + op(name, f"{c} -> {d}", "%m", to="%r")
     programs = (main(start + body, d, f"%x: {a}, %at: tensor<4xi32>") for body in (before, after))
+    commutes |= (name, move) == ("Softmax", "gather")  # It picks whole rows.
     assert kinds(*programs) == (set() if commutes else {"value"})
 
 

@@ -1,0 +1,319 @@
+"""One run that stands for every path, trip and replica.
+
+A branch runs all its regions, each in a scope of its own. A loop runs a trip on variables, and a
+second from where that one ends, which shows the order between trips. A variable is named by its
+first value and a class. All start in one class, that of values which never change, and a class is
+split until its members, in whichever loop, thread or program, also agree on their next value.
+By induction they are then equal on every trip.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from eqsat.ir import types
+from eqsat.ir.core import Operation
+from eqsat.semantics.equality import Equality
+from eqsat.semantics.executor import Moment
+from eqsat.semantics.progress import receives
+from eqsat.semantics.results import Difference, Kind
+from eqsat.semantics.scopes import Scope, Trips
+from eqsat.semantics.terms import AFTER, BEFORE, CHOICE, TRUTH, Term, head
+from eqsat.semantics.threads import Datum, Task
+from eqsat.semantics.trace import Context, Trace
+
+if TYPE_CHECKING:
+    from eqsat.semantics.control import Body, Site
+
+_VARIABLE = "a loop's variable"
+_TESTS = {
+    "tf.Less": (1, 0),
+    "tf.LessEqual": (1, 1),
+    "tf.Greater": (-1, 0),
+    "tf.GreaterEqual": (-1, 1),
+}
+"""The sign of the steps that end a loop on each test, and whether it holds for equal sides."""
+
+
+class Induction:
+    """The branches and loops of one run of both programs."""
+
+    def __init__(self, equality: Equality, classes: dict[Hashable, int]) -> None:
+        self.is_partial = False
+        """A handle depends on the path, or a host loop waits for the device on some trips only."""
+        self.has_scopes = False
+        self._equality = equality
+        self._terms = equality.terms
+        self._classes = classes
+        self._runs: Counter[Hashable] = Counter()
+        self._trips: dict[tuple[int, ...], Term] = {}
+        self._members: dict[Term, list[tuple[Hashable, Term, int]]] = defaultdict(list)
+        """The carried values that each variable stands for, with their next value and program."""
+        self._bodies: dict[int, list[Scope]] = {BEFORE: [], AFTER: []}
+        self.checks_in: dict[Hashable, int] = defaultdict(int)
+
+    def learn(self, first: Trace) -> None:
+        for event in first.events:
+            for scope in event.context.scope.outwards() if event.check_number >= 0 else ():
+                self.checks_in[scope.key] |= 1 << event.check_number
+
+    def branch(
+        self, site: Site, selector: Term, runs: Sequence[Callable[[Context], Task]], at: Context
+    ) -> Task:
+        terms, outer = self._terms, at.scope
+        tests = [selector]
+        if types.element_type(selector.head.type) != "i1":
+            indices = (terms.constant(index, "tensor<i32>") for index in range(len(runs) - 1))
+            tests = [terms.logic("Equal", selector, index) for index in indices]
+        if not tests:
+            return (yield from runs[0](at))
+        rest = terms.logic("LogicalNot", functools.reduce(self._either, tests))
+        ends, start = _Ends(self, site, at), at.graph.entry
+        backlog = at.loop.backlog if at.loop else []
+        for test, run in zip([*tests, rest], runs, strict=False):
+            guard = terms.logic("LogicalAnd", *outer.guard, test) if outer.guard else test
+            scope = Scope(outer, (guard,), outer.trips, outer.loops)
+            at.graph.entry = start
+            if at.loop:
+                at.loop.backlog = backlog
+            ends.add((yield run(at._replace(scope=scope))), [scope])
+
+        def choose(*values: Term) -> Term:
+            chosen = values[-1]
+            for test, value in reversed(list(zip(tests, values, strict=False))):
+                if value is not chosen:
+                    self._note_handle(value)
+                    chosen = terms.apply(head(CHOICE, value.head.type), (test, value, chosen))
+            return chosen
+
+        columns = zip(*ends.results, strict=False)
+        return ends.merge([_map(terms.apply, choose, [t for t, _ in each]) for each in columns])
+
+    def _either(self, first: Term, second: Term) -> Term:
+        return self._terms.logic("LogicalOr", first, second)
+
+    def loop(self, site: Site, condition: Body, body: Body, data: list[Datum], at: Context) -> Task:
+        outer, run, apply = at.scope, Trips(site.op), self._terms.apply
+        # Only loops in first trips make a second one, or the work would double with each level.
+        trips = 2 if all(each <= 1 for each in outer.trips) else 1
+        scopes = [
+            Scope(outer, outer.guard, (*outer.trips, part), (*outer.loops, run))
+            for part in range(2 * trips + 1)
+        ]
+        self._bodies[self._terms.builder].append(scopes[1])
+        members: list[tuple[Hashable, Term]] = []
+        variables = self._variables(site.op, outer, data, members)
+        ends, data = _Ends(self, site, at), variables
+        tests, nexts = [], []
+        for trip in range(trips + 1):
+            term, data = yield from site.test(condition, data, at._replace(scope=scopes[2 * trip]))
+            tests.append(term)
+            ends.add(data, scopes[1 : 2 * trip + 1])
+            if trip < trips:
+                data = yield site.run(body, data, at._replace(scope=scopes[2 * trip + 1]))
+            if trip == 0:
+                nexts = [term for term, _ in data]
+                leaves = [leaf for term in nexts for leaf in _leaves(term)]
+                if len(leaves) != len(members) or len(ends.results[0]) != len(nexts):
+                    raise site.machine.cannot_run(site.op, "its trips carry different values")
+                for (key, variable), following in zip(members, leaves, strict=True):
+                    if not _is_token(variable):
+                        self._members[variable].append((key, following, self._terms.builder))
+        run.count = self._count(tests[0])
+        if at.loop:
+            at.loop.count = run.count
+            grows = trips == 2 and ends.backlogs[2][0] > ends.backlogs[1][0]
+            self.is_partial |= grows and receives(site.op, site.machine.program)
+        counted = head(f"a count of {run.count} trips", TRUTH)
+        run.condition = tests[0] if run.count is None else apply(counted, (self._trip(outer),))
+
+        def final(variable: Term, left: Term, following: Term) -> Term:
+            if variable is left is following or _is_token(left):
+                return left
+            assert run.condition is not None
+            return apply(head("a loop's result", left.head.type), (left, following, run.condition))
+
+        columns = zip(variables, ends.results[0], nexts, strict=True)
+        results = [_map(apply, final, [start[0], left[0], step]) for start, left, step in columns]
+        return ends.merge(results, skip=1 if run.count else 0)
+
+    def _trip(self, outer: Scope) -> Term:
+        if outer.trips not in self._trips:
+            self._trips[outer.trips] = self._terms.free("tensor<i64>", "the trip")
+        return self._trips[outer.trips]
+
+    def _variables(
+        self, op: Operation, outer: Scope, data: list[Datum], members: list[tuple[Hashable, Term]]
+    ) -> list[Datum]:
+        place = self._terms.builder, op, outer.trips
+        self._runs[place] += 1
+
+        def variable(type: str, term: Term) -> Term:
+            key = place, self._runs[place], len(members)
+            if key in self._classes:
+                self._note_handle(term)
+                kind = head(_VARIABLE, type or term.head.type, index=self._classes[key])
+                term = self._terms.apply(kind, (term, self._trip(outer)))
+            members.append((key, term))
+            return term
+
+        declared = ["" if types.as_tuple(each.type) else each.type for each in op.results]
+        return [
+            (_map(self._terms.apply, functools.partial(variable, type), [term]), ready)
+            for (term, ready), type in zip(data, declared + [""] * len(data), strict=False)
+        ]
+
+    def _note_handle(self, term: Term) -> None:
+        self.is_partial |= types.element_kind(term.head.type) == types.RESOURCE
+
+    def _count(self, test: Term) -> int | None:
+        """How often a test of counters against constants holds, if no counter wraps until then."""
+        scalar, name = self._equality.scalar, test.head.name
+        if name == "tf.LogicalAnd":
+            counts = [self._count(each) for each in test.arguments if scalar(each) != 1]
+            return min((each or 0 for each in counts), default=None) if None not in counts else None
+        if name not in _TESTS or len(test.arguments) != 2:
+            return None
+        (sign, at_limit), (counter, limit) = _TESTS[name], test.arguments
+        if counter.closed:
+            counter, limit, sign = limit, counter, -sign
+        bits = {"tensor<i32>": 31, "tensor<i64>": 63}.get(counter.head.type)
+        if counter.head.name != _VARIABLE or counter not in self._members or bits is None:
+            return None
+        following = self._members[counter][0][1]
+        others = [each for each in following.arguments if each is not counter]
+        subtracts = following.head.name == "tf.Sub" and following.arguments[:1] == (counter,)
+        adds = following.head.name in ("tf.Add", "tf.AddV2")
+        if len(following.arguments) != 2 or len(others) != 1 or not (adds or subtracts):
+            return None
+        start, stop, step = map(scalar, (counter.arguments[0], limit, others[0]))
+        if start is None or stop is None or step is None:
+            return None
+        step = -step if subtracts else step
+        if step * sign <= 0:
+            return None
+        count = max(0, -(-((stop - start) * sign + at_limit) // abs(step)))
+        return count if -(1 << bits) <= start + count * step < 1 << bits else None
+
+    def replicated(self, values: Sequence[Term]) -> Term:
+        """The value of whichever replica runs."""
+        if len(set(values)) == 1:
+            return values[0]
+        return self._terms.apply(head("a replica's operand", values[0].head.type), tuple(values))
+
+    def split_classes(self) -> bool:
+        """Parts the members of each class that go different ways. Says whether any did."""
+        split = False
+        for variable, members in self._members.items():
+            groups: dict[Term, list[Hashable]] = {}
+            if variable.head.name != _VARIABLE or members[0][0] not in self._classes:
+                groups[variable] = []
+            for key, following, builder in members:
+                if following not in groups and builder == AFTER:
+                    alike = (each for each in groups if self._equality.nearly_same(each, following))
+                    following = next(alike, following)
+                groups.setdefault(following, []).append(key)
+            stays = all(key not in self._classes for key, _, _ in members)
+            for following, keys in groups.items() if len(groups) > 1 else ():
+                if not (stays and following is variable):
+                    number = max(self._classes.values(), default=0) + 1
+                    self._classes.update(dict.fromkeys(keys, number))
+                    split = True
+        return split
+
+    def differences(self, first: Trace, second: Trace) -> Iterator[Difference]:
+        """What the run took for granted: that like things happen under like conditions."""
+        for event in second.events:
+            if event.partner and (
+                why := self._apart(event.partner.context.scope, event.context.scope)
+            ):
+                message = f"{event} runs under another condition: {why}"
+                yield Difference(Kind.EXTRA_EFFECT, message, event.partner.op, event.op)
+        for trace in (first, second):
+            for sent, received, op in trace.deliveries:
+                if why := self._apart(sent, received):
+                    message = f"{op.name} and its sender run under other conditions: {why}"
+                    places = (op, None) if trace is first else (None, op)
+                    yield Difference(Kind.DEADLOCK, message, *places)
+        for ours, theirs in ((BEFORE, AFTER), (AFTER, BEFORE)):
+            known = {(each.trips, *each.conditions) for each in self._bodies[theirs]}
+            for scope in self._bodies[ours]:
+                if scope.loops[-1].count is not None or (scope.trips, *scope.conditions) in known:
+                    continue
+                if all(self._apart(scope, other) for other in self._bodies[theirs]):
+                    op, test = scope.loops[-1].op, self._terms.show(scope.conditions[-1])
+                    message = f"only one program has a loop on {test}, which may not end"
+                    places = (op, None) if ours == BEFORE else (None, op)
+                    yield Difference(Kind.DEADLOCK, message, *places)
+
+    def _apart(self, first: Scope, second: Scope) -> str:
+        """Why two scopes may not run equally often, if they may not."""
+        if first.trips != second.trips or len(first.conditions) != len(second.conditions):
+            return "they stand in other branches or loops"
+        for pair in zip(first.conditions, second.conditions, strict=True):
+            if not self._equality.equal(*pair):
+                return self._equality.change(*pair)
+        return ""
+
+
+class _Ends:
+    """The ways in which a branch or loop can end. Afterwards only what holds for all is known."""
+
+    def __init__(self, induction: Induction, site: Site, at: Context) -> None:
+        induction.has_scopes = True
+        self.results: list[list[Datum]] = []
+        self._checks_in = induction.checks_in
+        self._is_second = site.machine.is_second
+        self._graph, self._loop = at.graph, at.loop
+        self.backlogs: list[list[float]] = []
+        self._entries: list[Moment] = []
+        self._ways: list[Sequence[Scope]] = []
+
+    def add(self, results: list[Datum], scopes: Sequence[Scope]) -> None:
+        """An end, and the scopes that run on the way to it."""
+        self.results.append(results)
+        self._entries.append(self._graph.entry)
+        self._ways.append(scopes)
+        self.backlogs.append(self._loop.backlog if self._loop else [])
+
+    def merge(self, terms: list[Term], skip: int = 0) -> list[Datum]:
+        """The first program is asked what it may wait for, and the second what it surely does."""
+        keys = [{scope.key for scope in way} for way in self._ways[skip:]]
+        skipped = [set().union(*keys) - each for each in keys]
+        excused = [sum(self._checks_in[key] for key in each) for each in skipped]
+
+        def merged(moments: Sequence[Moment]) -> Moment:
+            if all(each is moments[0] for each in moments):
+                return moments[0]
+            moment = Moment(*moments)
+            if self._is_second:
+                moment.skipped = skipped
+                for each, checks in zip(moments, excused, strict=True):
+                    moment.checks &= each.checks | checks
+            return moment
+
+        if self._loop:
+            self._loop.backlog = [max(each) for each in zip(*self.backlogs[skip:], strict=True)]
+        self._graph.entry = merged(self._entries[skip:])
+        columns = zip(terms, zip(*self.results[skip:], strict=False), strict=False)
+        return [(term, merged([ready for _, ready in column])) for term, column in columns]
+
+
+def _is_token(term: Term) -> bool:
+    return term.head.type.endswith("hlo.token")
+
+
+def _leaves(term: Term) -> list[Term]:
+    is_tuple = term.head.name == "mhlo.tuple"
+    return [leaf for each in term.arguments for leaf in _leaves(each)] if is_tuple else [term]
+
+
+def _map(apply: Callable[..., Term], function: Callable[..., Term], terms: list[Term]) -> Term:
+    """Applies a function to terms, or to each of their elements if they are tuples."""
+    if all(each.head is terms[0].head for each in terms) and terms[0].head.name == "mhlo.tuple":
+        columns = zip(*(each.arguments for each in terms), strict=False)
+        return apply(terms[0].head, tuple(_map(apply, function, [*each]) for each in columns))
+    return function(*terms)

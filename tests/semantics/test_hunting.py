@@ -1,0 +1,125 @@
+"""Where terms differ, the answer is an input that shows it, or else names the term."""
+
+from pathlib import Path
+
+import pytest
+
+import eqsat
+from benchmarks import mutate_outputs
+from eqsat.cli.check import main as check_files
+from eqsat.semantics import Verdict
+from tests.semantics.programs import HOST, branches, cluster, compare, const, kinds, main, op
+from tests.semantics.test_values import formula
+
+PAIRS = Path(__file__).parent / "pairs"
+SMALL = [path for path in mutate_outputs.WORKLOADS if path.stat().st_size < 40_000]
+
+
+@pytest.mark.parametrize("order", ["ab", "ba"])
+@pytest.mark.parametrize(
+    ("name", "input"),
+    [
+        ("all_finite", "inf"),
+        ("dims_swapped", "%arg0 = [["),
+        ("gather_to_host", "%arg1 = ["),
+        ("mean_thr", "%arg0 = ["),
+        ("open_trip5", "true after 4 trips"),
+        ("str_eq_val", '["<'),
+        ("truncate", "%arg0 = ["),
+        ("unused_div", "%arg1 = 0"),
+    ],
+)
+def test_a_difference_comes_with_its_input(name, input, order, capsys):
+    assert check_files([str(PAIRS / f"{name}_{side}.mlir") for side in order]) == 1
+    lines = capsys.readouterr().out.splitlines()
+    assert any(input in line for line in lines if line.startswith("  input: "))
+
+
+def test_a_workload_whose_threshold_was_doubled():
+    (path,) = [each for each in SMALL if each.stem == "cond_loss_spike_report"]
+    source, output = mutate_outputs.programs(path, "keep")
+    text = eqsat.print_module(output)
+    assert text.count("dense<3.000000e+00>") == 1
+    result = eqsat.check(source, eqsat.parse(text.replace("dense<3.000000e+00>", "dense<6.0>")))
+    assert result.verdict is Verdict.DIFFERENT
+    assert any(" = " in line for line in result.findings[0].input)
+
+
+def if_equal(text, value):
+    test = const("%c", value, "I") + op("Equal", "I, I -> B", "%r", "%c", to="%q")
+    ending = test + branches("If", "%q", "B", op("One", "->"), "") + "func.return %x"
+    return formula(text, "I").replace("func.return %r", ending)
+
+
+def test_the_solver_finds_the_one_input_that_reaches_a_branch():
+    result = compare(if_equal("Mul(x, 3)", 3 * 411_523), if_equal("Mul(x, 5)", 3 * 411_523))
+    x = int(result.findings[0].input[-1].removeprefix("%x = "))
+    assert 3 * 411_523 in (3 * x % 2**32, 5 * x % 2**32)
+
+
+def test_a_branch_that_no_input_reaches_shows_nothing():
+    never = if_equal("Mul(x, 2)", 7)
+    assert kinds(never, never.replace("tf.One", "tf.Two")) == set()
+
+
+def test_a_term_that_no_input_reached_is_named():
+    def program(bound):
+        test = const("%c", bound, "F") + op("Greater", "F, F -> B", "%t", "%c", to="%r")
+        wave = op("Sin", "F -> F", "%x", to="%u") + op("Cos", "F -> F", "%x", to="%k")
+        return main(wave + op("Mul", "F, F -> F", "%u", "%k", to="%t") + test, "B")
+
+    # Whatever the product holds, the two differ. It takes a sine to see that it stays below both.
+    result = compare(program(0.6), program(0.7))
+    assert result.verdict is Verdict.UNDECIDED
+    assert "dense<6.000000e-01>" in result.undecided[0] and "became" in result.undecided[0]
+
+
+def test_a_size_that_is_too_large_to_try_is_not_passed():
+    text = (PAIRS / "truncate_a.mlir").read_text()
+    before, after = (eqsat.parse(text.replace("<128>", f"<{10**9 + n}>")) for n in (0, 1))
+    assert eqsat.check(before, after).verdict is Verdict.UNDECIDED
+
+
+def test_equal_samples_are_no_proof():
+    result = compare(formula("Neg(Neg(x))", "F"), formula("x", "F"))
+    assert str(result) == "no difference found on 1 path (a test, not a proof)"
+
+
+def test_a_law_about_an_op_without_a_kernel_is_undecided():
+    result = compare(formula("Erf(Neg(x))", "F"), formula("Neg(Erf(x))", "F"))
+    assert result.verdict is Verdict.UNDECIDED
+    assert "no kernel for tf.Erf" in result.undecided[0]
+
+
+@pytest.mark.parametrize(("modulus", "expected"), [(10, set()), (11, {"failure"})])
+def test_a_gather_may_change_sides_if_its_indices_are_in_range(modulus, expected):
+    def program(marker):
+        table, rows = "tensor<10xf32>", "tensor<4xi32>"
+        body = const("%m", modulus, "I") + const("%axis", 0, "I")
+        body += op("FloorMod", f"{rows}, I -> {rows}", "%at", "%m", to="%i")
+        signature = f"{table}, {rows}, I -> tensor<4xf32>"
+        body += op("GatherV2", signature, "%t", "%i", "%axis", to="%o", attributes=marker)
+        return main(cluster(body, "tensor<4xf32>"), "tensor<4xf32>", f"%t: {table}, %at: {rows}")
+
+    assert kinds(program(HOST), program("")) == expected
+
+
+def test_a_bad_slice_bound_fails_only_on_the_host():
+    def program(marker):
+        one, two = "tensor<1xi32>", "tensor<2xf32>"
+        signature = f"tensor<5xf32>, {one}, {one} -> {two}"
+        body = const("%size", 2, one)
+        body += op("Slice", signature, "%t", "%at", "%size", to="%o", attributes=marker)
+        return main(cluster(body, two), two, f"%t: tensor<5xf32>, %at: {one}")
+
+    assert kinds(program(HOST), program("")) == {"failure"}
+
+
+@pytest.mark.parametrize("count", [3, 9])
+def test_many_effects_that_look_alike_raise_no_alarm(count):
+    def program(numbers):
+        drawn = (op("RandomUniform", "I -> F", "%n", to=f"%u{i}") for i in numbers)
+        return main("".join(drawn) + "".join(op("Show", "F ->", f"%u{i}") for i in range(count)))
+
+    result = compare(program(range(count)), program(reversed(range(count))))
+    assert result.verdict is (Verdict.NO_DIFFERENCE if count == 3 else Verdict.UNDECIDED)
