@@ -118,7 +118,7 @@ class Placement:
 
     def _may_run(self, node: Node, side: Side, block: Block) -> bool:
         """Whether a node may run where the source does not have it."""
-        home = self._homes.get(_attributes(node).get(MARKER, ""))
+        home = self._homes.get(_attributes(node).get(MARKER, "")) if self._homes else None
         if home is not None and (side is not HOST or block is not home):
             return False
         if (node, side) not in self._allowed:

@@ -5,13 +5,16 @@ from __future__ import annotations
 from eqsat.engine.rulefiles import RuleFile, RuleOptions, built_in_files
 from eqsat.engine.sites import Sites
 from eqsat.engine.value_extract import extract_cheapest
-from eqsat.engine.value_graph import ValueGraph
+from eqsat.engine.value_graph import Node, ValueGraph
 from eqsat.engine.values import is_expression, saturate_values
 from eqsat.engine.views import ALGEBRA, SCHEMAS, borrowed, declared, files_in
 from eqsat.ir.core import Module
+from eqsat.ir.types import element_type
 from eqsat.ir.verifier import verify
 from eqsat.passes.checked import checked_measures
 from eqsat.passes.job import Pass, Settings
+from eqsat.tf.forms import Form
+from eqsat.tf.ops import MARKER, OpTable
 
 
 def _built_in_rules(options: RuleOptions) -> list[str]:
@@ -40,9 +43,27 @@ def saturated(module: Module, settings: Settings) -> ValueGraph | None:
     graph = saturate_values(
         module, expressions, rules, options, limits, settings.statistics, ops=settings.ops
     )
+    if rules:
+        _drop_picks_without_kernels(graph, settings.ops)
     if graph.stop is not None:
         settings.diagnostics.append(graph.stop.warning(module.locate(module.op)))
     return graph
+
+
+def _drop_picks_without_kernels(graph: ValueGraph, ops: OpTable) -> None:
+    """The algebra slices other types than the source did. An unmarked op may be on either side."""
+
+    def kernel(node: Node) -> tuple[str, str, bool]:
+        return node.name, element_type(node.type), MARKER in node.attributes
+
+    def has_kernel(node: Node) -> bool:
+        form = Form(node.name, {}, [graph.types[x] for x in node.operands], node.type, ops=ops)
+        on_device = MARKER in node.attributes or form.has_kernel("device")
+        return ops[node.name].kind != "rearrangement" or (on_device and form.has_kernel("host"))
+
+    written = set(map(kernel, graph.node_of.values()))
+    for nodes in graph.nodes:
+        nodes[:] = [node for node in nodes if kernel(node) in written or has_kernel(node)]
 
 
 def _rewrite_values(module: Module, settings: Settings) -> Module:

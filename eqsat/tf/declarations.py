@@ -4,14 +4,32 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from eqsat.ir.diagnostics import EqsatError, Location, Source, error_at
 from eqsat.tf.op_effects import parse_effect
-from eqsat.tf.ops import BUILT_IN_OPS, OpInfo, OpTable
+from eqsat.tf.ops import BUILT_IN_OPS, KINDS, OpInfo, OpTable, element_types
 
-_FLAGS = ("pure", "device", "cpu")
+_FLAGS = ("pure", "device", "cpu", "fails")
+_TYPE_LISTS = ("host_types", "device_types")
+_ELEMENT = re.compile(r"int|uint|float|string|(u?i|b?f)[0-9]+\w*|complex<f[0-9]+>")
+_SIGNATURE = re.compile(r"[TUbisvam]+(\*[TUbisvam]*)?>[TUbi_]")
+_FIELDS: dict[str, tuple[str, Callable[[Any], object]]] = {
+    **dict.fromkeys(_FLAGS, ("true or false", lambda value: isinstance(value, bool))),
+    "kind": (f'one of {", ".join(KINDS)} and ""', lambda value: value in (*KINDS, "")),
+    "signature": ('like "Ta>T"', lambda value: _SIGNATURE.fullmatch(str(value))),
+    "host_rank": ("a rank", lambda value: type(value) is int and value >= 0),
+    **dict.fromkeys(
+        _TYPE_LISTS,
+        (
+            'a list of element types, such as ["int", "f32"]',
+            lambda value: type(value) is list and all(_ELEMENT.fullmatch(str(x)) for x in value),
+        ),
+    ),
+}
+"""What each field but `effects` must be, and the test of that."""
 _OP_NAME = re.compile(r"[^\s.]+\.\S+")
 _POSITION = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)$")
 _HEADER_HELP = 'start each op with a header that quotes its full name, such as [ops."tf.MyLookup"]'
@@ -66,11 +84,13 @@ def _declare(source: Source, name: str, fields: object) -> OpInfo:
     if not isinstance(fields, dict):
         raise _error(source, [name], f"the declaration of '{name}' must be a table", _HEADER_HELP)
     for key, value in fields.items():
-        if key not in (*_FLAGS, "effects"):
+        if key not in (*_FIELDS, "effects"):
             message = f"unknown field '{key}' in the declaration of '{name}'"
-            raise _error(source, [name, key], message, "the fields are effects, pure, device, cpu")
-        if key in _FLAGS and not isinstance(value, bool):
-            raise _error(source, [name, key], f"'{key}' of '{name}' must be true or false")
+            raise _error(
+                source, [name, key], message, f"the fields are effects, {', '.join(_FIELDS)}"
+            )
+        if key in _FIELDS and not _FIELDS[key][1](value):
+            raise _error(source, [name, key], f"'{key}' of '{name}' must be {_FIELDS[key][0]}")
     info = BUILT_IN_OPS[name]
     if "effects" in fields:
         if fields.get("pure"):
@@ -81,9 +101,12 @@ def _declare(source: Source, name: str, fields: object) -> OpInfo:
         info = info._replace(effect_class="pure", effects="")
     elif "pure" in fields and info.effect_class == "pure":
         info = info._replace(effect_class="unknown")
-    return info._replace(
-        on_device=fields.get("device", info.on_device), on_cpu=fields.get("cpu", info.on_cpu)
-    )
+    changes = {key: fields[key] for key in ("kind", "signature", "host_rank") if key in fields}
+    changes |= {f"on_{key}": fields[key] for key in ("device", "cpu") if key in fields}
+    changes |= {key: element_types(fields[key]) for key in _TYPE_LISTS if key in fields}
+    if "fails" in fields:
+        changes["fails"] = "maybe" if fields["fails"] else "never"
+    return info._replace(**changes)
 
 
 def _effects(source: Source, name: str, entries: object) -> str:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from math import prod
 from typing import Any, Literal, NamedTuple
 
 from eqsat.ir import types
@@ -99,10 +100,9 @@ class Form(NamedTuple):
         for index, (role, type) in enumerate(zip(roles[:-1], self.operands, strict=False)):
             sizes = _sizes(type)
             if role in _CONSTANT_RANKS and sizes is not None:
-                values = self.elements(index)
+                values = [each for each in self.elements(index) if isinstance(each, int)]
                 fits = len(sizes) in _CONSTANT_RANKS[role] and sizes[1:] in ([], [2])
-                tensor = types.as_tensor(type)
-                sizes = values if fits and tensor and len(values) == tensor.element_count else None
+                sizes = values if fits and len(values) == prod(sizes) else None
             elif sizes and 0 in sizes:
                 return None
             arguments.append(sizes)
@@ -111,7 +111,7 @@ class Form(NamedTuple):
             return None
         try:
             sizes = rule(self.attributes, *arguments) if rule else _sizes(self.result)
-        except (ValueError, IndexError, TypeError, ZeroDivisionError):
+        except (ValueError, IndexError, TypeError, ArithmeticError):
             return None
         return sizes if sizes is not None and min(sizes, default=1) > 0 else None
 
@@ -159,7 +159,8 @@ def _bad_index(form: Form) -> bool:
 
 
 def _bad_shift(form: Form) -> bool:
-    return _leaves(form, 0, int(types.element_type(form.result).lstrip("ui")))
+    bits = types.element_type(form.result).lstrip("ui")
+    return not bits.isdigit() or _leaves(form, 0, int(bits))
 
 
 def _crossed_bounds(form: Form) -> bool:

@@ -126,6 +126,15 @@ def _from_batch(_: Attributes, x: Sizes, blocks: Sizes, crops: Sizes) -> Sizes:
     return _given(min(crops) >= 0 and x[0] % prod(blocks) == 0, sizes)
 
 
+def _square(attributes: Attributes) -> Sizes:
+    return [_number(attributes, "block_size")] * 2
+
+
+def _one_hot(attributes: Attributes, indices: Sizes, depth: Sizes, on: Sizes, off: Sizes) -> Sizes:
+    axis = _number(attributes, "axis") if "axis" in attributes else -1
+    return _given(axis >= -1 and not on + off, _insert(indices, axis, depth[0]))
+
+
 def _product(attributes: Attributes, x: Sizes, y: Sizes) -> Sizes:
     (rows, inner), (other, columns) = (
         each[-2:][:: -1 if "true" in map(attributes.get, flags) else 1]
@@ -165,6 +174,9 @@ RULES: dict[str, Callable[..., Sizes]] = {
     "to-depth": lambda a, x: _blocks(a, x, -1),
     "to-batch": _to_batch,
     "from-batch": _from_batch,
+    "to-batch-2d": lambda a, x, pads: _given(len(x) == 4, _to_batch(a, x, _square(a), pads)),
+    "from-batch-2d": lambda a, x, crops: _given(len(x) == 4, _from_batch(a, x, _square(a), crops)),
+    "one-hot": _one_hot,
     "diagonal": lambda _, x: _given(x, x + x),
     "undiagonal": lambda _, x: _given(x and x == x[: len(x) // 2] * 2, x[: len(x) // 2]),
     "matrix-diagonal": lambda _, x: [*x, x[-1]],

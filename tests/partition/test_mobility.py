@@ -228,3 +228,29 @@ def test_an_op_that_can_fail_is_not_merged_with_its_like_in_a_branch(op):
       }}, {{ "tf.Yield"() : () -> () }}) {{is_stateless = false}} : (tensor<i1>) -> ()
       %out = "tf.Neg"(%i) : ({INT}) -> {INT}"""
     assert sides(failing(*op, rest), op[0]) == ["host", "host"]
+
+
+@pytest.mark.parametrize(("narrow", "sliced"), [("i4", "i32"), ("i8", "i8")])
+def test_saturation_alone_makes_only_ops_that_have_a_kernel(narrow, sliced, tmp_path):
+    rules = tmp_path / "dear.egg"
+    rules.write_text("""(total "tf.Cast")
+      (rule ((Op3 "tf.Slice" x at size attrs t) (= t (Tensor _ "i32")))
+            ((set (cost3 "tf.Slice" x at size attrs t) 100)) :name "dear")""")
+    text = eqsat.print_module(sample("slice_i4")).replace("xi4>", f"x{narrow}>")
+    module = eqsat.run_passes(eqsat.parse(text), ["eqsat-saturate"], rules=rules)
+    (cut,) = [op for op in module.op.walk() if op.name == "tf.Slice"]
+    assert cut.results[0].type == f"tensor<2x64x{sliced}>"
+
+
+@pytest.mark.parametrize(("element", "side"), [("i32", "device"), ("i64", "host")])
+def test_a_declared_op_moves_on_the_types_that_it_lists(element, side, tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "ops.md").read_text(encoding="utf-8")
+    path = tmp_path / "ops.toml"
+    path.write_text(manual.split("```toml")[2].split("```")[0])
+    type = f"tensor<{element}>"
+    body = f"""%d = "tf.Bitcast"(%x) : ({type}) -> {type}
+      %h = "tf.MyMix"(%d) {{{HOST}}} : ({type}) -> {type}
+      %out = "tf.Bitcast"(%h) : ({type}) -> {type}"""
+    ops = eqsat.load_ops(path)
+    result = eqsat.partition_module(cluster(f"%x: {type}", body), placement="free", ops=ops)
+    assert sides(result, "tf.MyMix") == [side]

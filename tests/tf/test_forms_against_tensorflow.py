@@ -120,6 +120,7 @@ def trial(name, ops, call, element, index="i32", target=None):
     operands, constants = [], []
     for place, (role, given) in enumerate(zip(roles, call.operands, strict=False)):
         own = {"T": element, "b": "i1"}.get(role, index)
+        own = "i32" if (name, role) == ("tf.OneHot", "s") else own
         if isinstance(given, tuple):
             operands.append(sample(own, given, place, style))
             constants.append(None)

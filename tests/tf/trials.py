@@ -135,6 +135,14 @@ def _by_shape_rule(arity, rank):
             *[call(IMAGE, [2], [[n, 0]]) for n in (1, 9, -1)], call(IMAGE, [3], [[0, 0]]),
             call(IMAGE, [-1, -2], [[0, 0]] * 2), call((16, *high[1:]), [2] * 4, [[0, 0]] * 4),
         ]),
+        **dict.fromkeys(("to-batch-2d", "from-batch-2d"), (1, [
+            call(x, [[n, n], [0, 0]], block_size=2)
+            for x, n in (((4, 4, 6, 2), 1), (IMAGE, -1), (IMAGE, 0), ((4, 3, 6, 2), 0), ((4, 4, 4), 0))
+        ])),
+        "one-hot": (1, [
+            call((400,), 5, (), ()), *[call(X, 5, (), (), axis=n) for n in (0, 2, 3, -2)],
+            call(X, -1, (), ()), call((), 2, (), ()), call(X, 2, (1,), ()), call(high[1:], 2, (), ()),
+        ]),
         "diagonal": (1, [call((3,)), call(X), call(())]),
         "undiagonal": (1, [call((3, 3)), call(X + X), call(X), call(()), call((2, 2, 2))]),
         "matrix-diagonal": (1, [call(X), call((3,)), call(())]),
