@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 
 import eqsat
 from eqsat.engine.rulefiles import RuleOptions, rules_directory
+from eqsat.tf.ops import BUILT_IN_OPS, OpTable
 from property_tests.profile import examples
 from tests.partition.programs import HOST, cluster
 
 MODEL = eqsat.CostModel()
-WIDTH = {"f32": 4, "f16": 2, "i64": 8}
+WIDTH = {"f32": 4, "i16": 2, "i64": 8}
 PLACES = ({"host"}, {"device"}, {"host", "device"})
 
 
@@ -119,7 +120,10 @@ def test_the_solver_finds_what_brute_force_does(program):
     found = [cost_of(types, steps, places) for places in product(*options)]
     # Naming a folder of rules puts every op in the search, however far it is from the host.
     everything = rules_directory(RuleOptions())
-    result = eqsat.partition_module(module, placement="free", algebra=False, rules_dir=everything)
+    ops = OpTable({name: BUILT_IN_OPS[name]._replace(kind="") for name in ("tf.Lgamma", "tf.Tanh")})
+    result = eqsat.partition_module(
+        module, placement="free", algebra=False, rules_dir=everything, ops=ops
+    )
     assert result.lower_bound == min(trips for _, trips in found)
     assert result.traffic.cost <= result.baseline.cost
     cheapest, trips = min(found)

@@ -31,7 +31,7 @@ def build_parser() -> shared.Parser:
     )
     add("--no-algebra", action="store_true", help="with free: leave out the algebraic rules")
     add("--no-move-floats", action="store_true", help="with free: float arithmetic keeps its side")
-    add("--no-move-gathers", action="store_true", help="with free: the host keeps its gathers")
+    add("--no-move-gathers", action="store_true", help="with free: host gathers run as written")
     add("--strict-order", action="store_true", help="order conflicting effects across the sides")
     add("--cost-model", metavar="FILE", help="prices, odds and limits, in TOML")
     add("--check", action="store_true", help="compare the result with the input, as eqsat check")

@@ -252,5 +252,5 @@ def test_a_declared_op_moves_on_the_types_that_it_lists(element, side, tmp_path)
       %h = "tf.MyMix"(%d) {{{HOST}}} : ({type}) -> {type}
       %out = "tf.Bitcast"(%h) : ({type}) -> {type}"""
     ops = eqsat.load_ops(path)
-    result = eqsat.partition_module(cluster(f"%x: {type}", body), placement="free", ops=ops)
+    result = eqsat.partition_module(cluster(f"%x: {type}", body, type), placement="free", ops=ops)
     assert sides(result, "tf.MyMix") == [side]
