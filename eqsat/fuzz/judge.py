@@ -18,6 +18,7 @@ from eqsat.fuzz.target import Outcome, Partition, Target
 from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import EqsatError
 from eqsat.partition.result import Options, Partitioned
+from eqsat.partition.verdict import promised_ops
 from eqsat.passes.job import Settings
 from eqsat.passes.pipeline import (
     deep_recursion,
@@ -151,9 +152,8 @@ class _Trial:
         target = self.target
         strict = target.strict_order or all(each.strict_order for each in self.contracts)
         same_side = not target.rules.files and all(each.same_side for each in self.contracts)
-        found = check(
-            self.program, result, strict_order=strict, same_side=same_side, ops=target.ops
-        )
+        ops = promised_ops(self.program, target.ops) if target.partition else target.ops
+        found = check(self.program, result, strict_order=strict, same_side=same_side, ops=ops)
         if found.findings:
             self._fail(found.findings[0].kind.value, "\n".join(map(str, found.findings[:3])))
         if found.undecided:

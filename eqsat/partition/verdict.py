@@ -6,6 +6,7 @@ from eqsat.ir.core import Module
 from eqsat.partition.result import Options
 from eqsat.passes.job import Settings
 from eqsat.semantics import CheckResult, check
+from eqsat.tf.ops import OpTable
 
 
 def check_result(
@@ -13,5 +14,11 @@ def check_result(
 ) -> CheckResult:
     """Under `keep` no op may change sides, unless a user's rules have rewritten the ops."""
     same_side = options.placement == "keep" and not settings.rules.files
+    ops = promised_ops(source, settings.ops)
     strict = options.strict_order
-    return check(source, result, strict_order=strict, same_side=same_side, ops=settings.ops)
+    return check(source, result, strict_order=strict, same_side=same_side, ops=ops)
+
+
+def promised_ops(source: Module, ops: OpTable) -> OpTable:
+    """The optimiser keeps an op that nobody registered in order, as it does a declared one."""
+    return ops.declaring({op.name for op in source.op.walk()})

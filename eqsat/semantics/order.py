@@ -48,7 +48,7 @@ class _Role(Enum):
     PASSIVE = auto()
     """It reads, draws a random number or takes part in a collective."""
     UNKNOWN = auto()
-    """TensorFlow does not register it as stateful, so nobody knows what it does."""
+    """It is neither declared nor registered as stateful, so nobody knows what it does."""
 
 
 def _role(event: Event, program: Program) -> _Role:
@@ -60,7 +60,8 @@ def _role(event: Event, program: Program) -> _Role:
     if touched is None and _PASSIVE.fullmatch(name):
         return _Role.PASSIVE
     if touched is None:
-        return _Role.STORE if program.table.is_stateful(name) else _Role.UNKNOWN
+        is_known = program.table.is_stateful(name) or name in program.table.declared
+        return _Role.STORE if is_known else _Role.UNKNOWN
     stores = any(access.writes and not _TRANSIENT.fullmatch(access.kind) for access in touched)
     return _Role.STORE if stores else _Role.PASSIVE
 

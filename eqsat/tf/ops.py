@@ -71,6 +71,10 @@ class OpTable:
         """An op that nobody declared has unknown effects and no device kernel."""
         return self.declared.get(name) or _built_in(name)
 
+    def declaring(self, names: Iterable[str]) -> OpTable:
+        """The same facts, as if a user had declared them of these ops."""
+        return OpTable({**self.declared, **{name: self[name] for name in names}})
+
     def is_stateful(self, name: str) -> bool:
         """Whether TensorFlow's registry says so. Of an op that it lacks, nobody knows."""
         return name in _rows() and _rows()[name].split("\t")[7] == "yes"
