@@ -78,7 +78,7 @@ def loop(b: Statements, dice: Dice) -> None:
         b.run_nested(in_body)
         others = _fill(b, dice, types_of(carried[1:]))
         stride = b.constant(dice.pick([1, 2]), INTEGER, local=dice.chance(0.5))
-        stride = b.need(dice, INTEGER) if dice.chance(0.2) else stride
+        stride = b.argument(INTEGER) if dice.chance(0.2) else stride
         b.add("tf.Yield", [*b.add("tf.AddV2", [body.arguments[0], stride], [INTEGER]), *others])
     attributes = {"is_stateless": _truth(b.effects == effects), "parallel_iterations": "10 : i64"}
     blocks = [condition.block, body.block]
