@@ -157,7 +157,10 @@ def unguarded_writes(first: Trace, program: Program) -> Iterator[Difference]:
 def unguarded_loops(
     first: Trace, second: Trace, program: Program, equality: Equality
 ) -> Iterator[Difference]:
-    """Loops that may never end, and that no longer wait for an assert which came before them."""
+    """The device's loops that may never end, and no longer wait for an assert before them.
+
+    The host's need not: when an op fails, the executor cancels them.
+    """
     asserts = [
         (event, event.partner)
         for event in first.events
@@ -171,7 +174,8 @@ def unguarded_loops(
         while asserts and asserts[-1][0].moment.number <= loop.start.number:
             pair = asserts.pop()
             latest[pair[1].context.side, pair[0].context.scope] = pair
-        if latest and loop in partners and loop.may_not_end(equality):
+        on_device = loop in partners and partners[loop].side == DEVICE
+        if latest and on_device and loop.may_not_end(equality):
             guards += [(pair, loop, partners[loop]) for pair in latest.values()]
     had = precede([(pair[0].moment, old.start) for pair, old, _ in guards])
     has = precede([(pair[1].moment, new.start) for pair, _, new in guards])
