@@ -163,7 +163,10 @@ class Ordering:
         """No read overtakes one in a region: the other side may run an unknown op between."""
         parts = [each for each in self._parts(op) if (each in self._host) == on_host]
         whole = _merged(self._job.effects.footprint(p) for p in parts if p not in self._mirrors)
-        return {r: mode and WRITE for r, mode in whole.items()} if op.regions else whole
+        whole = {r: mode and WRITE for r, mode in whole.items()} if op.regions else whole
+        if not on_host and (ASSERTION in whole or (parts and op in self._endless)):
+            whole[_ENDS] = WRITE if ASSERTION in whole else READ
+        return whole
 
     def _conflicts(
         self, ops: Sequence[Operation], with_host_ops: bool

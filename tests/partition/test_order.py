@@ -188,6 +188,12 @@ def test_a_guard_that_needs_nothing_of_the_device_stays_out_of_the_head(split):
     assert run.has_chain("Assert", SEND, "WhileRegion")
 
 
+def test_a_loop_does_not_overtake_an_assert_of_the_device_that_waits_for_the_host():
+    guard = f'"tf.Assert"(%p, %called) : ({FLAG}, {F}) -> ()'
+    module = program(CALLBACK, guard, loop())
+    assert Run(WAYS["keep"](module)).has_chain("Assert", "WhileRegion")
+
+
 CARRIED_READ = f"""%w = "tf.WhileRegion"(%v) ({{
   ^bb0(%h: {VARIABLE}):
     {read("a").replace("%v", "%h")}
