@@ -108,7 +108,8 @@ def named(module, name):
 
 
 def program(*lines):
-    body = "\n".join([f'%out = "tf.Exp"(%x) : ({F}) -> {F}', *lines])
+    """`%out` is made on the device under any placement, since it has a sharding."""
+    body = "\n".join([f'%out = "tf.Exp"(%x) {{_XlaSharding = ""}} : ({F}) -> {F}', *lines])
     return cluster(ARGUMENTS, body)
 
 
