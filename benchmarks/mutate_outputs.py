@@ -1,6 +1,6 @@
 """Does `check` notice a small change to what `partition` made of a workload?
 
-    python benchmarks/mutate_outputs.py [--count 500] [--first 0]
+    python benchmarks/mutate_outputs.py [--count 500] [--first 0] [--max-bytes N]
 
 Each mutant has one constant, attribute or operand changed, or one op dropped. Those that pass are
 listed, with the reason why they behave the same if one is plain from the text.
@@ -20,7 +20,7 @@ from typing import NamedTuple
 import eqsat
 from eqsat.ir.core import Block, Module, Operation, Region, Value
 from eqsat.ir.diagnostics import EqsatError
-from eqsat.semantics import CheckResult, Verdict
+from eqsat.semantics import CheckResult, Limits, Verdict
 from eqsat.syntax import print_module
 
 WORKLOADS = sorted((Path(__file__).parents[1] / "examples" / "workloads").glob("*.mlir"))
@@ -42,19 +42,16 @@ def programs(path: Path, placement: str) -> tuple[Module, Module]:
     return source, eqsat.parse(print_module(output), f"{path.stem}.{placement}.mlir")
 
 
-def trial(seed: int, workloads: Sequence[Path] = WORKLOADS) -> tuple[Mutant, CheckResult]:
+def trial(seed: int, source: Module, output: Module, limits: Limits) -> tuple[Mutant, CheckResult]:
     draw = random.Random(seed)
-    placement = draw.choice(("keep", "free"))
-    source, output = programs(draw.choice(workloads), placement)
     mutant = None
     while mutant is None:
         mutant = _mutate(output, KINDS[seed % len(KINDS)], draw)
-    return mutant, eqsat.check(source, mutant.module, same_side=placement == "keep")
+    return mutant, eqsat.check(source, mutant.module, limits=limits)
 
 
 def _mutate(module: Module, kind: str, draw: random.Random) -> Mutant | None:
-    sites = list(_sites(module.op, ()))
-    op, visible = draw.choice(sites)
+    op, visible = draw.choice(_all_sites(module))
     new: Operation | None = None
     forwarded: dict[Value, Value] = {}
     if kind in ("constant", "attribute"):
@@ -106,6 +103,11 @@ def _other(literal: str) -> str:
     return f"{float(literal) * 2 or 1:e}" if "." in literal else str(int(literal) + 1)
 
 
+@cache
+def _all_sites(module: Module) -> list[tuple[Operation, Sequence[Value]]]:
+    return list(_sites(module.op, ()))
+
+
 def _sites(op: Operation, outer: Sequence[Value]) -> Iterator[tuple[Operation, Sequence[Value]]]:
     """Each nested op, with the last values that were defined before it."""
     for block in op.blocks:
@@ -131,10 +133,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=500)
     parser.add_argument("--first", type=int, default=0, help="the seed of the first mutant")
+    parser.add_argument("--max-bytes", type=int, default=Limits().bytes, help="as for check")
     options = parser.parse_args()
+    limits = Limits(bytes=options.max_bytes)
+    # The three largest take seconds for each mutant, so they get fewer.
+    weights = [1 if path.stat().st_size < 400_000 else 0.15 for path in WORKLOADS]
     verdicts: Counter[str] = Counter()
     for seed in range(options.first, options.first + options.count):
-        mutant, result = trial(seed)
+        draw = random.Random(f"program {seed}")
+        pair = programs(*draw.choices(WORKLOADS, weights), draw.choice(("keep", "free")))
+        mutant, result = trial(seed, *pair, limits)
         verdicts[result.verdict] += 1
         if result.verdict is Verdict.NO_DIFFERENCE:
             print(f"{seed}: {mutant.change} ({mutant.excuse or 'inspect it'})", flush=True)

@@ -16,6 +16,7 @@ from eqsat.semantics.matching import Policy
 from eqsat.semantics.paths import Explorer
 from eqsat.semantics.program import CHECK, Program, is_private, is_token
 from eqsat.semantics.results import CannotDecide, CheckResult, Difference, Finding, Kind, Limits
+from eqsat.semantics.settings import changed_settings
 from eqsat.tf.ops import BUILT_IN_OPS, OpTable
 
 _DEFAULT_LIMITS = Limits()
@@ -71,6 +72,8 @@ class _Checker:
         for fault in handle_faults(new):
             if fault.message not in inherited:
                 self.report(fault)
+        for fault in changed_settings(first, second):
+            self.report(fault)
 
     def entries(self) -> Iterator[str]:
         """Functions that nothing calls, and then any that have not run in both programs."""
@@ -144,13 +147,18 @@ class _Checker:
                 self.paths += 1
                 self.proven &= not found.equality.sampled
                 return
-        known = len(self.findings)
+        known, limits = len(self.findings), question.setting.limits
+        longer = self._longer_loops(limits) if doubts else []
+        probe = _limited(question, steps=limits.steps // 10)
+        # With one trip of each, nested loops are as quick to run as their text is long.
+        if longer and self.hunt(_limited(probe, open_trips=1), stays_in_loops=True):
+            return
         if self.hunt(question):
             return
         self.proven = False
-        for trips in self._longer_loops(question.setting.limits) if doubts else ():
+        for trips in longer:
             if len(self.findings) == known:
-                self.hunt(_limited(question, open_trips=trips), stays_in_loops=True)
+                self.hunt(_limited(probe, open_trips=trips), stays_in_loops=True)
         if len(self.findings) == known:
             self.undecided.update(dict.fromkeys(doubts))
 
@@ -170,14 +178,17 @@ class _Checker:
         return sorted({min(longest, 16), longest} - {*range(limits.open_trips + 1)})
 
     def hunt(self, question: Question, stays_in_loops: bool = False) -> bool:
-        """Runs one path after another. Says whether that settled the question."""
+        """Runs one path after another. Says whether that settled the question.
+
+        A hunt that `stays_in_loops` as long as it may is only a probe for a finding.
+        """
         where = self.first.where(self.first.functions[question.function])
         gaps: dict[str, None] = {}
         question = question._replace(setting=question.setting._replace(gaps=gaps))
         explorer = Explorer(1 if stays_in_loops else self.limits.paths)
         script: Sequence[int] | None = ()
-        budget, paths = self.steps + self.limits.steps, self.paths
-        fault, lacks_witness, is_general = "", False, True
+        budget, paths = self.steps + question.setting.limits.steps, self.paths
+        fault, is_general = "", True
         while script is not None:
             try:
                 found = self._compare(question, Route(script, explorer.taken, stays_in_loops))
@@ -192,15 +203,14 @@ class _Checker:
                 return False
             found.confirm()
             fault = found.source_fault or fault
-            lacks_witness |= found.lacks_witness
             is_general &= found.path.is_general
             self.proven &= not found.equality.sampled
             self.paths += not found.source_fault
-            self.undecided.update(dict.fromkeys(found.undecided))
+            self.undecided.update(dict.fromkeys(() if stays_in_loops else found.undecided))
             for difference in found.differences:
                 self.report(difference, question.function)
             if found.differences:
-                self.gaps.update({} if stays_in_loops else gaps)
+                self.gaps.update(gaps)
                 return True
             explorer.record(script, found.path.decisions)
             if self.steps > budget or (found.equality.is_spent and found.undecided):
@@ -208,14 +218,13 @@ class _Checker:
             script = explorer.next_script()
         if not explorer.exhausted:
             gaps[f"{where}: some combinations of branches in @{question.function}"] = None
-        self.gaps.update({} if stays_in_loops else gaps)
+        if stays_in_loops:
+            return False
+        self.gaps.update(gaps)
         if fault:
             notes = self.gaps if self.paths > paths else self.undecided
             notes[f"{where}: paths on which the first program itself fails: {fault}"] = None
             self.proven = False
-        if lacks_witness and question.setting.limits.open_trips > 1 and not stays_in_loops:
-            # An input is easier to find for a path with fewer conditions.
-            self.hunt(_limited(question, open_trips=1))
         return is_general and not gaps
 
     def _compare(self, question: Question, route: Route) -> Comparison:

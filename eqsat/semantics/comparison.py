@@ -63,8 +63,6 @@ class Comparison:
         self.source_fault = ""
         """Why the first program itself goes wrong on this path, so that nothing is asked."""
         self.steps = 0
-        self.lacks_witness = False
-        """A difference was dropped, because no input was found that takes this path."""
         self.is_partial = False
         """The terms were compared, but some question of order is left to single paths."""
         self.alternatives: list[Policy] = []
@@ -209,7 +207,6 @@ class Comparison:
         try:
             witness = self.equality.witness() if decisions else ()
         except CannotDecide as reason:
-            self.lacks_witness = True
             newest = max(decisions, key=lambda each: each.in_second_only)
             test = self._terms.show(newest.term)
             message = f"on a path that depends on {test}, {found[0].message}, but {reason}"

@@ -78,7 +78,7 @@ def _when(terms: Terms, risk: _Risk) -> Term:
 
 def _risks(trace: Trace, equality: Equality) -> Iterator[_Risk]:
     for step, operands, at in trace.risks:
-        if at.side == HOST or step.may_move or at.may_move:
+        if step.name in CAN_FAIL and (at.side == HOST or step.may_move or at.may_move):
             test = _test(equality.terms, step, operands)
             if test is not None and equality.scalar(test) != 0:
                 yield _Risk(test, at.scope, step.op, at.side == HOST)

@@ -18,17 +18,17 @@ from eqsat.ir import types
 from eqsat.ir.core import Operation
 from eqsat.semantics.equality import Equality
 from eqsat.semantics.executor import Moment
+from eqsat.semantics.failures import CAN_FAIL
 from eqsat.semantics.progress import receives
 from eqsat.semantics.results import Difference, Kind
 from eqsat.semantics.scopes import Scope, Trips
-from eqsat.semantics.terms import AFTER, BEFORE, CHOICE, TRUTH, Term, head
+from eqsat.semantics.terms import AFTER, BEFORE, CHOICE, TRUTH, VARIABLE, Term, head
 from eqsat.semantics.threads import Datum, Task
 from eqsat.semantics.trace import Context, Trace
 
 if TYPE_CHECKING:
     from eqsat.semantics.control import Body, Site
 
-_VARIABLE = "a loop's variable"
 _TESTS = {
     "tf.Less": (1, 0),
     "tf.LessEqual": (1, 1),
@@ -155,7 +155,7 @@ class Induction:
             key = place, self._runs[place], len(members)
             if key in self._classes:
                 self._note_handle(term)
-                kind = head(_VARIABLE, type or term.head.type, index=self._classes[key])
+                kind = head(VARIABLE, type or term.head.type, index=self._classes[key])
                 term = self._terms.apply(kind, (term, self._trip(outer)))
             members.append((key, term))
             return term
@@ -181,7 +181,7 @@ class Induction:
         if counter.closed:
             counter, limit, sign = limit, counter, -sign
         bits = {"tensor<i32>": 31, "tensor<i64>": 63}.get(counter.head.type)
-        if counter.head.name != _VARIABLE or counter not in self._members or bits is None:
+        if counter.head.name != VARIABLE or counter not in self._members or bits is None:
             return None
         following = self._members[counter][0][1]
         others = [each for each in following.arguments if each is not counter]
@@ -209,7 +209,7 @@ class Induction:
         split = False
         for variable, members in self._members.items():
             groups: dict[Term, list[Hashable]] = {}
-            if variable.head.name != _VARIABLE or members[0][0] not in self._classes:
+            if variable.head.name != VARIABLE or members[0][0] not in self._classes:
                 groups[variable] = []
             for key, following, builder in members:
                 if following not in groups and builder == AFTER:
@@ -238,6 +238,17 @@ class Induction:
                     message = f"{op.name} and its sender run under other conditions: {why}"
                     places = (op, None) if trace is first else (None, op)
                     yield Difference(Kind.DEADLOCK, message, *places)
+        old, new = (
+            [(step, at.scope) for step, _, at in trace.risks if step.name not in CAN_FAIL]
+            for trace in (first, second)
+        )
+        for step, scope in new if self.has_scopes else ():
+            alike = (e for e in old if e[0].name == step.name and not self._apart(e[1], scope))
+            if partner := next(alike, None):
+                old.remove(partner)
+            else:
+                message = f"the collective {step.name} runs under another condition"
+                yield Difference(Kind.EXTRA_EFFECT, message, after=step.op)
         for ours, theirs in ((BEFORE, AFTER), (AFTER, BEFORE)):
             known = {(each.trips, *each.conditions) for each in self._bodies[theirs]}
             for scope in self._bodies[ours]:

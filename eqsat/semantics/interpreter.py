@@ -206,7 +206,7 @@ class Interpreter:
         arguments = tuple([term for term, _ in operands])
         ready = all_ready(operands) if self._follows_data or not at.graph.in_order else START
         apply = self.terms.apply
-        if step.name in CAN_FAIL:
+        if step.name in CAN_FAIL or step.name in COLLECTIVES:
             self.trace.risks.append((step, arguments, at))
         if step.name in COLLECTIVES:
             self.trace.collectives[step.name, at.side] += 1

@@ -9,6 +9,7 @@ from eqsat.ir import types
 from eqsat.semantics.interpreter import COLLECTIVES
 from eqsat.semantics.program import CHECK, Action, Program, Step
 from eqsat.semantics.results import Difference, Kind
+from eqsat.semantics.terms import VARIABLE, Term
 from eqsat.semantics.trace import DEVICE, HOST, Context, Trace
 from eqsat.tf.ops import MARKER
 
@@ -51,8 +52,16 @@ def _moves(first: Trace, second: Trace) -> Iterator[_Move]:
                     # Equal ops share a term, and this one may be any of them.
                     may_move, in_callee = term in first.carried, term in first.called
                     old_at = old_at._replace(may_move=may_move, in_callee=in_callee)
-                is_constant = term.closed and step.name not in COLLECTIVES
+                is_constant = _only_counts(term) and step.name not in COLLECTIVES
                 yield _Move(step, at, old_step, old_at, is_constant)
+
+
+def _only_counts(term: Term, depth: int = 3) -> bool:
+    """Arithmetic on constants, or on a counter such as a host mirror keeps for itself."""
+    if term.closed or (term.head.name, term.head.type) == (VARIABLE, "tensor<i64>"):
+        return term.closed or term.arguments[0].closed
+    is_step = depth > 0 and term.head.name in ("tf.AddV2", "tf.Less")
+    return is_step and all(_only_counts(each, depth - 1) for each in term.arguments)
 
 
 def _problem(move: _Move, same_side: bool, marking_ran: bool) -> str | None:

@@ -16,6 +16,8 @@ CHOICE = "choice"
 """A result of a branch: its condition, the value if that holds, and the value if not."""
 FAILS = "fails"
 """Whether the op that the attribute `op` names fails on the host."""
+VARIABLE = "a loop's variable"
+"""A carried value on any trip. Its first argument is the value that it starts with."""
 TRUTH = "tensor<i1>"
 
 Attributes = tuple[tuple[str, str], ...]

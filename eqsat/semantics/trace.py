@@ -134,7 +134,7 @@ class Trace:
         """Those that ran on the device in a callee, where marking does not look."""
         self.collectives: Counter[tuple[str, str]] = Counter()
         self.risks: list[tuple[Step, tuple[Term, ...], Context]] = []
-        """The pure ops that can fail, with their operands."""
+        """The pure ops that can fail or are collectives, so that it matters when they run."""
         self.deliveries: list[tuple[Scope, Scope, Operation]] = []
         """For each message, the scopes of its send and its receive, and the receiving op."""
         self.faults: list[Difference] = []

@@ -7,7 +7,7 @@ import pytest
 import eqsat
 from benchmarks import mutate_outputs
 from eqsat.cli.check import main as check_files
-from eqsat.semantics import Verdict
+from eqsat.semantics import Limits, Verdict
 from tests.semantics.programs import HOST, branches, cluster, compare, const, kinds, main, op
 from tests.semantics.test_values import formula
 
@@ -43,6 +43,26 @@ def test_a_workload_whose_threshold_was_doubled():
     result = eqsat.check(source, eqsat.parse(text.replace("dense<3.000000e+00>", "dense<6.0>")))
     assert result.verdict is Verdict.DIFFERENT
     assert any(" = " in line for line in result.findings[0].input)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_mutant_of_a_split_workload_does_not_pass(seed):
+    name = "cond_loss_spike_report"
+    (source,) = [eqsat.parse_file(path) for path in SMALL if path.stem == name]
+    output = eqsat.parse_file(PAIRS / f"{name}_split.mlir")
+    mutant, result = mutate_outputs.trial(seed, source, output, Limits(bytes=1 << 23))
+    assert result.verdict is not Verdict.NO_DIFFERENCE or mutant.excuse, mutant.change
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [('device:CPU:0"}>', 'device:CPU:0x"}>'), ("placement = true", "placement = false")],
+)
+def test_a_changed_device_or_cluster_setting(old, new):
+    text = (PAIRS / "cond_loss_spike_report_split.mlir").read_text()
+    assert old in text
+    (finding,) = eqsat.check(eqsat.parse(text), eqsat.parse(text.replace(old, new))).findings
+    assert finding.kind == "placement"
 
 
 def if_equal(text, value):

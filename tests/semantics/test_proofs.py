@@ -1,5 +1,7 @@
 """A proof covers every path, trip and replica."""
 
+import re
+
 import pytest
 
 import eqsat
@@ -17,7 +19,6 @@ from tests.semantics.programs import (
     kinds,
     loop,
     main,
-    module,
     op,
     split,
 )
@@ -36,15 +37,38 @@ def test_a_workload(path, placement):
         assert str(result).endswith("(a proof: the terms are equal on every path)")
 
 
-def test_the_work_does_not_double_with_each_nested_loop():
-    body = op("Show", "I ->", "%i", attributes=HOST)
+def nest(name):
+    body = op(name, "I ->", "%i", attributes=HOST)
     for level in range(14):
         body = loop(OPEN, body)
         for name in ("zero", "one", "end", "i", "go", "next"):
             for end in ":,) ":
                 body = body.replace(f"%{name}{end}", f"%{name}_{level}{end}")
-    source = module(main(cluster(body)))
-    assert eqsat.check(source, source, limits=Limits(steps=5000)).proven
+    return main(cluster(body))
+
+
+def test_the_work_does_not_double_with_each_nested_loop():
+    assert compare(nest("Show"), nest("Show"), limits=Limits(steps=5000)).proven
+    assert compare(nest("Show"), nest("Hide"), limits=Limits(steps=5000)).findings
+
+
+def test_a_collective_may_not_leave_its_branch():
+    summed = op("CrossReplicaSum", "F, I -> F", "%x", "%n", to="%sum")
+    shown = op("Show", "F ->", "%sum")
+    before = main(cluster(branches("If", "%p", "B", summed + shown, "")))
+    after = main(cluster(summed + branches("If", "%p", "B", shown, "")))
+    assert kinds(before, after) == {"extra-effect"}
+
+
+def test_a_mirror_may_count_as_the_device_does():
+    def counted(body):
+        text = const("%m", 5000, "I") + loop(op("Less", "I, I -> B", "%i", "%m", to="%go"), body)
+        return re.sub(r"\bI\b", "tensor<i64>", text)
+
+    before = main(cluster(counted(op("One", "->", attributes=HOST))))
+    assert compare(
+        before, main(split(counted(op("One", "->")), counted(""))), same_side=True
+    ).proven
 
 
 def test_two_counters_that_part_on_a_late_trip_are_not_taken_for_one():
