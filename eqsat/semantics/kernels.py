@@ -167,11 +167,11 @@ def _compare(head: Head, x: Array, y: Array) -> Any:
 def _cast(head: Head, x: Array) -> Any:
     target = tensors.dtype_of(_element(head))
     if x.dtype.kind == "f" and target.kind in "iu":
-        # Out of range the result is the machine's choice. XLA saturates.
+        # Out of range the result is the machine's choice. Saturating would hide a dropped clip.
         limits, wide = np.iinfo(target), np.nan_to_num(x.astype(np.float64))
-        inside = np.where((wide > limits.min) & (wide < limits.max), wide, 0).astype(target)
-        low, high = target.type(limits.min), target.type(limits.max)
-        return np.where(wide <= limits.min, low, np.where(wide >= limits.max, high, inside))
+        fits = (wide >= limits.min) & (wide < limits.max + 1)
+        wrapped = np.fmod(wide, 2.0**32).astype(np.int64).astype(target)
+        return np.where(fits, np.where(fits, wide, 0).astype(target), wrapped)
     return x
 
 

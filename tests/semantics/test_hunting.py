@@ -100,6 +100,16 @@ def test_a_size_that_is_too_large_to_try_is_not_passed():
     assert eqsat.check(before, after).verdict is Verdict.UNDECIDED
 
 
+def test_a_cast_does_not_stand_in_for_a_clip():
+    clip = const("%low", 0.0, "F") + const("%high", 255.0, "F")
+    clip += op("ClipByValue", "F, F, F -> F", "%x", "%low", "%high", to="%clipped")
+    before, after = (
+        main(clip + op("Cast", "F -> tensor<ui8>", value, to="%r"), "tensor<ui8>")
+        for value in ("%clipped", "%x")
+    )
+    assert kinds(before, after) == {"value"}
+
+
 def test_equal_samples_are_no_proof():
     result = compare(formula("Neg(Neg(x))", "F"), formula("x", "F"))
     assert str(result) == "no difference found on 1 path (a test, not a proof)"
