@@ -90,15 +90,9 @@ class Site:
             return self._unknown_call(origin, arguments, at)
         if len(arguments) != len(function.body.arguments):
             raise machine.cannot_run(self.op, f"@{name} takes another number of arguments")
-        events = machine.trace.events
-        start, weighty = len(events), machine.weighty_events
         results: list[Datum] = yield enter(
             machine, function, arguments, at._replace(in_callee=True)
         )
-        if weighty == machine.weighty_events and self.step.name in CALLEE_ATTRIBUTE:
-            # To TensorFlow, a callee that only asserts has no effects.
-            for event in events[start:]:
-                event.ordered = False
         return results
 
     def _unknown_call(self, name: str, arguments: Sequence[Datum], at: Context) -> list[Datum]:

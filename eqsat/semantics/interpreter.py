@@ -71,8 +71,6 @@ class Interpreter:
         self.passed: Counter[Hashable] = Counter()
         """How many tensors have passed the device's end of each channel."""
         self.entry: Operation | None = None
-        self.weighty_events = 0
-        """How many events were not a `tf.Assert`."""
         self._observe = observe
         self._nodes = program.nodes
         self._follows_data = setting.follows_checks and not self.is_second
@@ -259,7 +257,6 @@ class Interpreter:
         event.index = len(self.trace.events)
         event.moment.scope = event.context.scope
         self.trace.events.append(event)
-        self.weighty_events += event.step.name != "tf.Assert"
         self._observe(event)
         return event
 

@@ -131,6 +131,8 @@ class Matcher:
             self._crossed.add(event.head)
         if side == HOST and event.head in self._policy.ignore_side:
             return self._pick(sorted(same + (leaving or other), key=lambda each: each.index))
+        if side == HOST and same and leaving and _keeps_order(event):
+            return min(same[0], leaving[0], key=lambda each: each.index)
         return self._pick(same or leaving or other)
 
     def _pick(self, options: list[Event]) -> Event | None:
@@ -235,6 +237,13 @@ def _kind(event: Event) -> Hashable:
 def _inputs(event: Event) -> tuple[Term, ...]:
     """The operands, and the condition under which the event happens."""
     return event.operands + event.context.scope.guard
+
+
+def _keeps_order(event: Event) -> bool:
+    """Whether it must stay in order with those like it, on whichever side they run."""
+    kinds = ("Variable", "LookupTable", "DatasetIterator")
+    stores = any(access.writes and access.kind in kinds for access in accesses(event) or ())
+    return stores or "PyFunc" in event.step.name
 
 
 def _may_be_marked(event: Event) -> bool:

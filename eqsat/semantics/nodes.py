@@ -8,12 +8,11 @@ from typing import NamedTuple
 from eqsat.ir.attributes import as_string, symbols_in
 from eqsat.ir.core import Operation, Value
 from eqsat.semantics.footprints import ANYTHING, Access, handles
-from eqsat.semantics.program import ASSERT, CALLEE_ATTRIBUTE, CLUSTERS, Action, Program, Step
+from eqsat.semantics.program import CALLEE_ATTRIBUTE, CLUSTERS, Action, Program, Step
 from eqsat.semantics.terms import CONSTANT
 
 _DISSOLVED = ("tf_device.launch", "tf_device.parallel_execute", "tf_device.replicate")
 _UNKNOWN = Access(ANYTHING, True)
-_ASSERTS = Access(ANYTHING, True, ASSERT)
 
 
 class Node(NamedTuple):
@@ -60,8 +59,6 @@ class Nodes:
             found = {a for a in self._accesses(nested, made) if a.resource not in arguments}
             for name in self._callees(nested):
                 found |= self._called(name)
-            if op.name in CALLEE_ATTRIBUTE and found <= {_ASSERTS}:
-                found = set()
         is_folded = "While" not in op.name and not self._constants.isdisjoint(op.operands[:1])
         is_lowered = op.attributes.get("_lower_using_switch_merge") == "true" or (
             is_folded and op.name not in CALLEE_ATTRIBUTE
@@ -77,7 +74,7 @@ class Nodes:
             step = self._program.step(op)
             touched = handles(op) if step.action is Action.CONTROL else step.accesses
             if touched is None:
-                yield _ASSERTS if op.name == ASSERT else _UNKNOWN
+                yield _UNKNOWN
             for access in touched or ():
                 yield _UNKNOWN if access.resource in made else access
 

@@ -162,9 +162,7 @@ def unguarded_loops(
     The host's need not: when an op fails, the executor cancels them.
     """
     asserts = [
-        (event, event.partner)
-        for event in first.events
-        if event.step.name == ASSERT and event.ordered and event.partner
+        (old, old.partner) for old in first.events if old.step.name == ASSERT and old.partner
     ]
     latest: dict[Hashable, _Pair] = {}
     guards: list[tuple[_Pair, LoopRun, LoopRun]] = []

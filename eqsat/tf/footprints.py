@@ -72,7 +72,7 @@ class _Summary(NamedTuple):
     footprint: Footprint = _NOTHING
     """Without the function's arguments."""
     is_ordered: bool = False
-    """It has effects that order it, other than assertions."""
+    """It has effects that order it."""
     returned: Mapping[int, dict[Resource, None]] = {}
     """What each result may name."""
 
@@ -232,7 +232,7 @@ def _summarise(
     """The summary of `function`. It includes the `earlier` one, so that recursion settles."""
     visible = dict(earlier.footprint)
     add(visible, (access for access in footprint.items() if access[0].kind != "argument"))
-    is_ordered = any(mode and resource != ASSERTION for resource, mode in footprint.items())
+    is_ordered = any(footprint.values())
     returned: dict[int, dict[Resource, None]] = {}
     for block in function.blocks:
         for op in block.operations[-1:]:

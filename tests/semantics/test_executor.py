@@ -289,3 +289,13 @@ def test_a_host_loop_runs_at_most_64_mib_ahead(limit, rows, waits, overruns):
         main(cluster(repeated(batch(HOST)))), main(split(repeated(host), repeated(device)))
     )
     assert found == ({"run-ahead"} if overruns else set())
+
+
+def test_an_outfeed_waits_for_an_assert_in_a_call_on_the_host():
+    call = '"func.call"(%p, %x) {{callee = @f{}}} : (B, F) -> ()\n'
+    callee = f"func.func private @f(%p: B, %x: F) {{\n{effect('assert')}func.return\n}}"
+    before = main(cluster(call.format(f", {HOST}") + effect("outfeed"))) + callee
+    assert (
+        kinds(before, main(launch(call.format("")) + cluster(effect("outfeed"))) + callee) == set()
+    )
+    assert kinds(before, main(split(call.format(""), effect("outfeed"))) + callee) == {"order"}

@@ -253,10 +253,10 @@ def test_a_loop_has_the_effects_of_its_condition():
     assert not last_two_conflict(keyed("tf.While", cond="@idle", body="@idle") + read("%x"), others)
 
 
-def test_a_call_that_only_asserts_is_kept_but_not_ordered():
+def test_a_call_that_only_asserts_is_ordered():
     effects, block = load(call("f") + op("tf.Assert") + read("%x"), function("f", op("tf.Assert")))
     assert effects.has_effects(block.operations[0])
-    assert effects.order(block) == [tuple(block.operations[1:3])]
+    assert effects.order(block) == [tuple(block.operations[:2]), tuple(block.operations[1:3])]
 
 
 @pytest.mark.parametrize("entry", ["f", "g"])
