@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from eqsat.engine.sites import Sites
 from eqsat.ir.core import Module, Operation, Value
@@ -13,10 +13,13 @@ CHECK = "tf.CheckNumerics"
 MEASURES = ("tf.Shape", "tf.Rank", "tf.Size")
 
 
-def checked_measures(module: Module, sites: Sites) -> set[Operation]:
-    """The measures of values that come from a check. A constant would not wait for it."""
-    checks, measures = sites.named(CHECK), sites.named(*MEASURES)
-    if not checks or not measures:
+def checked_measures(
+    module: Module, sites: Sites, others: Iterable[Operation] = ()
+) -> set[Operation]:
+    """The measures of what comes from a check or from `others`. A constant would not wait."""
+    measures = sites.named(*MEASURES)
+    checks = [*sites.named(CHECK), *others] if measures else []
+    if not checks:
         return set()
     flow = _Flow(module, sites)
     checked: set[Value] = set()

@@ -8,7 +8,8 @@ from eqsat.engine.value_extract import extract_cheapest
 from eqsat.engine.value_graph import Node, ValueGraph
 from eqsat.engine.values import is_expression, saturate_values
 from eqsat.engine.views import ALGEBRA, SCHEMAS, borrowed, declared, files_in
-from eqsat.ir.core import Module
+from eqsat.extract.graph import reachable
+from eqsat.ir.core import Module, Operation
 from eqsat.ir.types import element_type
 from eqsat.ir.verifier import verify
 from eqsat.passes.checked import checked_measures
@@ -31,14 +32,31 @@ def value_files(options: RuleOptions) -> list[RuleFile]:
     return built_in_files(names, options) + files_in("value", options)
 
 
+def _expressions(module: Module, ops: OpTable) -> list[Operation]:
+    """The pure ops, but for those whose folding or dropping would lose a failure."""
+    sites = Sites(module)
+    pure = dict.fromkeys([op for op in sites.ops if is_expression(op, ops)])
+    suspects = [op for op in pure if ops[op.name].fails != "never"]
+
+    def can_fail(op: Operation) -> bool:
+        return Form.of(op, sites.producer, ops).can_fail()
+
+    kept = checked_measures(module, sites, filter(can_fail, suspects))
+    if known := [op for op in suspects if ops[op.name].fails != "maybe"]:
+        roots = [site for site, op in enumerate(sites.ops) if op not in pure]
+        live = reachable(
+            roots, lambda s: map(sites.site.__getitem__, sites.producers_of([sites.ops[s]]))
+        )
+        kept.update([op for op in known if sites.site[op] not in live and can_fail(op)])
+    return [op for op in pure if op not in kept]
+
+
 def saturated(module: Module, settings: Settings) -> ValueGraph | None:
     """The value view after the rules have run. None if all the user's files are in the other."""
     options = settings.rules
     if options.files and not files_in("value", options):
         return None
-    sites = Sites(module)
-    kept = checked_measures(module, sites)
-    expressions = [op for op in sites.ops if is_expression(op, settings.ops) and op not in kept]
+    expressions = _expressions(module, settings.ops)
     rules, limits = _built_in_rules(options), settings.limits
     graph = saturate_values(
         module, expressions, rules, options, limits, settings.statistics, ops=settings.ops

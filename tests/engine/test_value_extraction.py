@@ -110,3 +110,18 @@ def test_without_a_choice_the_solver_is_not_loaded():
         "sys.exit('highspy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("returned", ["%shape", "%a"])
+@pytest.mark.parametrize(("name", "stays"), [("tf.FloorDiv", True), ("tf.Maximum", False)])
+def test_an_op_that_can_fail_stays_though_its_elements_are_unused(name, stays, returned):
+    t = "tensor<1xi32>"
+    module = eqsat.parse(f"""func.func @main(%a: {t}, %b: {t}) -> {t} {{
+      %d = "{name}"(%a, %b) : ({t}, {t}) -> {t}
+      %n = "tf.Neg"(%d) : ({t}) -> {t}
+      %shape = "tf.Shape"(%n) : ({t}) -> {t}
+      return {returned} : {t}
+    }}""")
+    text = eqsat.print_module(eqsat.run_passes(module, "eqsat-saturate"))
+    assert (name in text) == stays
+    assert returned == "%a" or ("tf.Shape" in text) == stays
