@@ -116,7 +116,7 @@ class Induction:
                 data = yield site.run(body, data, at._replace(scope=scopes[2 * trip + 1]))
             if trip == 0:
                 nexts = [term for term, _ in data]
-                leaves = [leaf for term in nexts for leaf in _leaves(term)]
+                leaves = [leaf for term in nexts for leaf in _leaves(apply, term)]
                 if len(leaves) != len(members) or len(ends.results[0]) != len(nexts):
                     raise site.machine.cannot_run(site.op, "its trips carry different values")
                 for (key, variable), following in zip(members, leaves, strict=True):
@@ -317,14 +317,25 @@ def _is_token(term: Term) -> bool:
     return term.head.type.endswith("hlo.token")
 
 
-def _leaves(term: Term) -> list[Term]:
-    is_tuple = term.head.name == "mhlo.tuple"
-    return [leaf for each in term.arguments for leaf in _leaves(each)] if is_tuple else [term]
+def _elements(apply: Callable[..., Term], term: Term) -> Sequence[Term] | None:
+    listed = types.as_tuple(term.head.type)
+    if listed is None:
+        return None
+    if term.head.name == "mhlo.tuple":
+        return term.arguments
+    name = "mhlo.get_tuple_element"
+    return [apply(head(name, t, (("index", f"{i} : i32"),)), (term,)) for i, t in enumerate(listed)]
+
+
+def _leaves(apply: Callable[..., Term], term: Term) -> list[Term]:
+    parts = _elements(apply, term)
+    return [term] if parts is None else [leaf for each in parts for leaf in _leaves(apply, each)]
 
 
 def _map(apply: Callable[..., Term], function: Callable[..., Term], terms: list[Term]) -> Term:
     """Applies a function to terms, or to each of their elements if they are tuples."""
-    if all(each.head is terms[0].head for each in terms) and terms[0].head.name == "mhlo.tuple":
-        columns = zip(*(each.arguments for each in terms), strict=False)
-        return apply(terms[0].head, tuple(_map(apply, function, [*each]) for each in columns))
-    return function(*terms)
+    parts = [found for each in terms if (found := _elements(apply, each)) is not None]
+    if len(parts) < len(terms):
+        return function(*terms)
+    mapped = (_map(apply, function, [*each]) for each in zip(*parts, strict=False))
+    return apply(head("mhlo.tuple", terms[0].head.type), tuple(mapped))

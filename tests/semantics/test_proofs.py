@@ -162,3 +162,22 @@ def test_the_last_of_many_replicas_counts(last):
 
     result = compare(program("%x"), program(last))
     assert result.proven if last == "%x" else result.verdict is not Verdict.NO_DIFFERENCE
+
+
+def test_a_loop_may_carry_a_tuple_that_it_was_given():
+    pair = "tuple<I, F>"
+
+    def element(index, type, to):
+        attributes = f"index = {index} : i32"
+        return op("mhlo.get_tuple_element", f"{pair} -> {type}", "%t", to=to, attributes=attributes)
+
+    body = f"""%r = "mhlo.while"(%given) ({{
+    ^bb0(%t: {pair}):
+      {element(0, "I", "%i")}{OPEN}"mhlo.return"(%go) : (B) -> ()
+    }}, {{
+    ^bb0(%t: {pair}):
+      {element(1, "F", "%f")}{op("mhlo.tuple", f"I, F -> {pair}", "%n", "%f", to="%next")}
+      "mhlo.return"(%next) : ({pair}) -> ()
+    }}) : ({pair}) -> {pair}"""
+    program = main(body, pair, f"%given: {pair}, %n: I")
+    assert compare(program, program).proven
