@@ -55,6 +55,7 @@ class Extraction:
         self.snapshot = snapshot
         self._sites = sites
         self._surcharge = surcharge
+        self._prices = {name: max(price, 0) for name, price in snapshot.rows("price")}
         self._sorts = {name: table.input_sorts for name, table in snapshot.tables.items()}
         self._best: dict[EClass, Node] = {}
         self._rivals: dict[EClass, list[Node]] = {}
@@ -82,10 +83,8 @@ class Extraction:
         if self._rivals:
             terms = self._extract(self._rivals)[0]
             self._best.update({eclass: terms[eclass] for eclass in self._rivals if eclass in terms})
-
-    def best(self, eclass: EClass) -> Node | None:
+        self.best = self._best.get
         """A class without a finite term keeps its first, of which the decoder names the fault."""
-        return self._best.get(eclass)
 
     def alternatives(self, eclass: EClass) -> list[tuple[Node, float]]:
         """Each term of a class, with its cost."""
@@ -144,10 +143,6 @@ class Extraction:
     @cached_property
     def _costs(self) -> dict[_Part, float]:
         return self._extract(self._best)[1]
-
-    @cached_property
-    def _prices(self) -> dict[str, int]:
-        return {name: max(price, 0) for name, price in self.snapshot.rows("price")}
 
     def _ways(self, part: _Part) -> list[tuple[Node, float, Sequence[_Part]]]:
         """The ways to write a part, each with its own cost and the parts that it holds."""

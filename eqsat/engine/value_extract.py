@@ -9,7 +9,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections import ChainMap, Counter
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -122,10 +122,8 @@ class _Rewriter:
     def _contenders(self, number: int) -> list[Node]:
         """A constant beats whatever costs no less. Its class may have nodes from every block."""
         nodes = self.graph.nodes[number]
-        constant = min([node for node in nodes if not node.operands], key=self.cost, default=None)
-        if constant is None:
-            return nodes
-        return [constant, *[node for node in nodes if self.cost(node) < self.cost(constant)]]
+        best = heapq.nsmallest(1, [node for node in nodes if not node.operands], key=self.cost)
+        return best + [node for node in nodes if not best or self.cost(node) < self.cost(best[0])]
 
 
 class _Option(NamedTuple):
@@ -160,11 +158,10 @@ class _Selection:
         if sum(map(len, graph)) > room:
             limit, graph = "the limit on a block's nodes", self._narrowed(graph, room)
         chosen, cost, stop = exact(graph, self._roots)
-        if cost >= math.fsum([option.cost for option in written.values()]):
-            chosen = written
         if limit or stop:
             self._rewriter.unproven.append((owner, limit or stop))
-        return self._emit(chosen)
+        is_cheaper = cost < math.fsum([option.cost for option in written.values()])
+        return self._emit(chosen if is_cheaper else written)
 
     def _class(self, number: int) -> int:
         if (value := self._rewriter.in_scope.get(number)) in self._position:
@@ -197,12 +194,10 @@ class _Selection:
                     graph[-1].append(_Option([*map(self._class, node.operands)], cost, node))
         return graph
 
-    def _tree_costs(self, graph: list[list[_Option]], shared: Container[int]) -> dict[int, float]:
+    def _tree_costs(self, graph: list[list[_Option]], shared: set[int]) -> dict[int, float]:
         """What each class costs if those in `shared` are paid for."""
-        free = [c in shared or (nodes and not nodes[0].node) for c, nodes in enumerate(graph)]
-        cut = [
-            [_Option()] if is_free else nodes for is_free, nodes in zip(free, graph, strict=True)
-        ]
+        paid = shared.union(self._roots)
+        cut = [[_Option()] if c in paid else nodes for c, nodes in enumerate(graph)]
         return dict.fromkeys(range(len(graph)), math.inf) | greedy(cut, tree_cost)[1]
 
     def _narrowed(self, graph: list[list[_Option]], room: int) -> list[list[_Option]]:
@@ -218,18 +213,16 @@ class _Selection:
     def _emit(self, chosen: dict[int, _Option]) -> list[Operation]:
         """An op keeps its place, unless its operands come later or its first user earlier."""
         rewriter, count = self._rewriter, len(self._ops)
-        ready: dict[int, int] = {}
+        ready = {c: c for c in self._roots}
         for c, option in chosen.items():
-            is_fixed = c < count and option.node is None
-            ready[c] = c if is_fixed else max([ready[k] for k in option.children], default=0)
+            ready.setdefault(c, max([ready[k] for k in option.children], default=0))
         place = {c: max(c, ready[c]) for c in chosen}
         origins = dict(self._origins)
         for c, option in reversed(chosen.items()):
             for child in option.children:
-                if place[c] < place[child]:
-                    place[child] = place[c]
-                    if child >= count:
-                        origins[child] = origins[c]
+                if child >= count and place[c] < place[child]:
+                    origins[child] = origins[c]
+                place[child] = min(place[child], place[c])
         ops: dict[int, Operation] = {}
         values = ChainMap({}, rewriter.in_scope)
         for c in sorted(chosen, key=place.__getitem__):

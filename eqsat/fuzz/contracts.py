@@ -153,7 +153,7 @@ CONTRACTS = {
         eras=(2022, 2024),
     ),
     CLUSTER: Contract(_marked, missed=duties.grouped, eras=(2020, 2024), idempotent=False),
-    INLINE: Contract(lambda syntax: strategies.clusters(nested=True, syntax=syntax)),
+    INLINE: Contract(lambda era: strategies.clusters(nested=True, syntax=era), duties.inlined),
     MARK: Contract(
         lambda syntax: strategies.clusters(host="automatic", nested=True, syntax=syntax),
         duties.marked,

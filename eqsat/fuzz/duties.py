@@ -50,6 +50,12 @@ def hoisted(before: Survey, after: Survey) -> Faults:
                 yield op, "is still on the host"
 
 
+def inlined(before: Survey, after: Survey) -> Faults:
+    for op in [op for cluster in after.clusters for op in after.inside(cluster)]:
+        if not after.on_host(op) and any(map(is_marked, after.with_callees([op], False))):
+            yield op, "still leads to a marked op"
+
+
 def marked(before: Survey, after: Survey) -> Faults:
     for cluster in after.clusters:
         for op in after.inside(cluster):

@@ -5,11 +5,10 @@ from __future__ import annotations
 from functools import cached_property
 
 from eqsat.engine.sites import Sites
-from eqsat.ir import types
 from eqsat.ir.core import Module, Operation
 from eqsat.tf import calls
 from eqsat.tf.devices import Devices
-from eqsat.tf.kernels import host_only_type
+from eqsat.tf.kernels import is_unsupported
 from eqsat.tf.ops import OpTable, is_marked
 
 CLUSTER = "tf_device.cluster"
@@ -36,12 +35,7 @@ class Survey(Sites):
         return op in self.block_of and op is self.terminator(self.block_of[op])
 
     def is_unsupported(self, op: Operation) -> bool:
-        """Whether the device cannot compile the op."""
-        if not op.name.startswith("tf.") or op.name == "tf.Assert":
-            return False
-        has_string = any(types.STRING in value.type for value in (*op.operands, *op.results))
-        lacks_kernel = not self.table[op.name].on_device or host_only_type(op, self.table)
-        return has_string or bool(lacks_kernel)
+        return is_unsupported(op, self.table)
 
     def reached(self, cluster: Operation, by_any_symbol: bool = False) -> list[Operation]:
         """The ops of a cluster, and of the functions that it calls."""

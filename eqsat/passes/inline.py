@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from eqsat.extract.graph import Cycles, children_first, reachable
-from eqsat.ir import types
 from eqsat.ir.attributes import symbols_in
 from eqsat.ir.core import Module, Operation
 from eqsat.ir.structure import FUNCTION_ATTRIBUTES
@@ -14,6 +13,7 @@ from eqsat.passes.calls import supply_calls
 from eqsat.passes.job import Job, Pass
 from eqsat.syntax.reader import MAX_REGION_DEPTH
 from eqsat.tf.calls import callee, callees, functions
+from eqsat.tf.kernels import is_unsupported
 from eqsat.tf.ops import OpTable, is_marked
 
 MOST_ADDED_OPS = 200_000
@@ -69,7 +69,7 @@ class HostCalls:
 
         def inline_in(number: int) -> Iterator[int]:
             for op, called in self._calls[number].items():
-                is_whole = but_whole and self._is_unsupported(op)
+                is_whole = but_whole and is_unsupported(op, self._table)
                 is_exposed = op.name == _WHILE and self.ops[number].name != _CLUSTER
                 if is_exposed or op in self.inlined or not (is_whole or wanted.isdisjoint(called)):
                     self.inlined[op] = called
@@ -78,14 +78,7 @@ class HostCalls:
         reachable(roots, inline_in)
 
     def _is_stuck(self, op: Operation) -> bool:
-        return op.name != _WHILE and self._is_unsupported(op)
-
-    def _is_unsupported(self, op: Operation) -> bool:
-        """As in rules/support.egg."""
-        if not op.name.startswith("tf.") or op.name == "tf.Assert":
-            return False
-        has_string = any(types.STRING in value.type for value in (*op.operands, *op.results))
-        return has_string or not self._table[op.name].on_device
+        return op.name != _WHILE and is_unsupported(op, self._table)
 
 
 def _on_device(holder: Operation) -> Iterator[Operation]:

@@ -7,7 +7,7 @@ import re
 from functools import cache
 
 from eqsat.ir.core import Operation
-from eqsat.ir.types import element_kind
+from eqsat.ir.types import STRING, element_kind
 from eqsat.tf.ops import BUILT_IN_OPS, OpInfo, OpTable
 
 _COLLECTIVE = re.compile(
@@ -28,6 +28,14 @@ def is_device_only(name: str, table: OpTable) -> bool:
     info = table[name]
     is_known = BUILT_IN_OPS[name].on_device and name not in _WITHOUT_KERNEL
     return is_known and info.on_device and not info.on_cpu
+
+
+def is_unsupported(op: Operation, table: OpTable) -> bool:
+    """Whether the device cannot compile the op, as rules/support.egg has it."""
+    if not op.name.startswith("tf.") or op.name == "tf.Assert":
+        return False
+    has_string = any(STRING in value.type for value in (*op.operands, *op.results))
+    return has_string or not table[op.name].on_device or bool(host_only_type(op, table))
 
 
 def host_only_type(op: Operation, table: OpTable) -> str | None:

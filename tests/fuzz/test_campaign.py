@@ -17,7 +17,7 @@ from eqsat.fuzz.shards import draw, programs_for, run_shard
 from eqsat.fuzz.shrink import shrink
 from eqsat.fuzz.survey import Survey
 from eqsat.fuzz.target import Target
-from eqsat.passes.pipeline import EXPANSION, HEAD_TAIL, HOIST, SATURATE, WRAP
+from eqsat.passes.pipeline import EXPANSION, HEAD_TAIL, HOIST, INLINE, SATURATE, WRAP
 from eqsat.tf.ops import BUILT_IN_OPS, MARKER
 
 MUTANTS = {mutant.name: mutant for mutant in mutate_rules.load_mutants()}
@@ -25,10 +25,10 @@ MUTANTS = {mutant.name: mutant for mutant in mutate_rules.load_mutants()}
 
 @pytest.mark.parametrize("name", sorted(CONTRACTS.keys() - {SATURATE}))
 def test_a_pass_that_does_nothing_breaks_its_contract(name):
-    contract = CONTRACTS[name]
+    contract, rare = CONTRACTS[name], (EXPANSION, INLINE)
     surveys = [
         Survey(each, BUILT_IN_OPS)
-        for each in draw(programs_for(Target((name,))), 0, 100 if name == EXPANSION else 15)
+        for each in draw(programs_for(Target((name,))), 0, 100 if name in rare else 15)
     ]
     assert any(list(duty(s, s)) for s in surveys for duty in (contract.illegal, contract.missed))
 
