@@ -75,6 +75,11 @@ def test_a_mapped_op_never_goes_to_the_head(value):
     assert eqsat.print_module(partition(module).module).count("tf.opMapped") == 2
 
 
+def test_a_mapped_op_that_marking_finds_runs_on_each_core():
+    text = source("mapped_op_at_head").replace(', _xla_outside_compilation = "0"', "")
+    assert eqsat.print_module(partition(eqsat.parse(text)).module).count("tf.opMapped") == 2
+
+
 def test_a_mapped_op_does_not_ride_to_the_head_in_a_branch():
     mapped = f'"tf.Custom"(%x) {{_xla_map_outside_compilation = true}} : ({F}) -> ()'
     module = before_a_host_read(claims(f", {HOST}", mapped)[0])

@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 import eqsat
+from eqsat.partition.verdict import promised_ops
 from eqsat.semantics import order
 from eqsat.semantics.executor import START, Moment, precede
+from eqsat.tf.ops import BUILT_IN_OPS
 from tests.partition.programs import EXAMPLES
 from tests.semantics.programs import (
     HOST,
@@ -299,3 +301,10 @@ def test_an_outfeed_waits_for_an_assert_in_a_call_on_the_host():
         kinds(before, main(launch(call.format("")) + cluster(effect("outfeed"))) + callee) == set()
     )
     assert kinds(before, main(split(call.format(""), effect("outfeed"))) + callee) == {"order"}
+
+
+def test_the_optimiser_is_held_to_the_order_of_an_unregistered_op():
+    before = module(main(cluster(effect("unregistered", HOST) + effect("outfeed"))))
+    after = module(main(split(effect("unregistered"), effect("outfeed"))))
+    findings = eqsat.check(before, after, ops=promised_ops(before, BUILT_IN_OPS)).findings
+    assert [finding.kind for finding in findings] == ["order"]
