@@ -14,6 +14,7 @@ from eqsat.fuzz.survey import LAUNCH, Survey
 from eqsat.ir import types
 from eqsat.ir.attributes import as_string
 from eqsat.ir.core import Operation
+from eqsat.tf.calls import callees
 from eqsat.tf.effects import Effects
 from eqsat.tf.ops import MAP_MARKER, MARKER, is_marked
 
@@ -119,13 +120,15 @@ def head_and_tail_taken(before: Survey, after: Survey) -> Faults:
     yield from launched_on_host(before, after)
     for cluster in after.clusters:
         *ops, end = cluster.body.operations
-        has_loop = any("While" in each.name for each in _run_by(after, ops))
+        # A loop or a call can hide a conflict from TensorFlow, and then the effect must stay.
+        hides = any("While" in each.name or callees(each) for each in after.inside(cluster))
         for op in ops:
             if not is_marked(op) or MAP_MARKER in op.attributes:
                 continue
             is_pure = after.table[op.name].effect_class == "pure" and not op.regions
-            guards = has_loop and any(each.name == "tf.Assert" for each in _run_by(after, [op]))
-            if (is_pure or op is ops[0]) and not guards and not _inputs(after, op):
+            if hides and not is_pure:
+                continue
+            if (is_pure or op is ops[0]) and not _inputs(after, op):
                 yield op, "could run before the cluster"
             if (is_pure or op is ops[-1]) and {*after.users_of(op.results)} <= {end}:
                 yield op, "could run after the cluster"
@@ -158,10 +161,6 @@ def unthreadable(survey: Survey) -> list[Operation]:
     threaded = ("mhlo.if", "mhlo.while", "func.func", "builtin.module")
     transfers = survey.named(*TRANSFERS)
     return [op for op in transfers if any(up.name not in threaded for up in survey.ancestors(op))]
-
-
-def _run_by(survey: Survey, ops: list[Operation]) -> list[Operation]:
-    return survey.with_callees([each for op in ops for each in op.walk()], by_any_symbol=True)
 
 
 def _inputs(survey: Survey, op: Operation) -> list[Operation]:
