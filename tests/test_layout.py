@@ -15,7 +15,7 @@ from eqsat.passes.runner import PRELUDE
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    {"ir", "extract", "signals"},
+    {"ir", "extract", "signals", "process"},
     {"tf"},
     {"syntax"},
     {"semantics", "files"},

@@ -12,10 +12,10 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any, TypeVar
 
-from eqsat.batch.process import Process, WorkerLost, unpack
 from eqsat.batch.version import version
 from eqsat.batch.workers import Workers
 from eqsat.ir.diagnostics import EqsatError, Location, error_at
+from eqsat.process import Process, WorkerLost, unpack
 
 _Result = TypeVar("_Result")
 

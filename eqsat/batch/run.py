@@ -12,7 +12,6 @@ from contextlib import suppress
 from glob import glob
 from typing import NamedTuple
 
-from eqsat.batch.process import TimedOut, WorkerLost
 from eqsat.batch.recipe import Product, Recipe, apply
 from eqsat.batch.records import Cause, Journal, Record, open_journal
 from eqsat.batch.tree import Item, mirror
@@ -20,6 +19,7 @@ from eqsat.batch.version import version
 from eqsat.batch.workers import Workers, open_workers
 from eqsat.files import DRAFTS, write_text
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location
+from eqsat.process import TimedOut, WorkerLost
 from eqsat.syntax import MAX_INPUT_BYTES
 from eqsat.workbench.loading import require_loadable
 

@@ -10,7 +10,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
-from eqsat.batch.process import Process, unpack
+from eqsat.process import Process, unpack
 
 _Result = TypeVar("_Result")
 

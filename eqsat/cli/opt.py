@@ -32,7 +32,6 @@ def main(arguments: list[str]) -> int:
     parser = build_parser()
     options = parser.parse_with_passes(arguments)
     settings = shared.settings_from(parser, options)
-    settings.single_use = not options.split_input_file
     require_readers(options.passes, settings.rules)
     outcome = optimise_text(
         read_text(options.file),

@@ -11,7 +11,6 @@ from typing import NoReturn
 
 from eqsat.cli import paths
 from eqsat.cli.numbers import count, seconds
-from eqsat.engine.database import Database
 from eqsat.engine.rulefiles import RuleOptions, unknown_rules
 from eqsat.engine.saturation import Limits, Statistics
 from eqsat.files import write_text
@@ -161,7 +160,6 @@ def settings_from(parser: argparse.ArgumentParser, options: argparse.Namespace) 
             parser.error(f"argument --host-mesh: {error}")
     limits = Limits(**{key[4:]: n for key, n in vars(options).items() if key[4:] in _LIMITS})
     is_counted = getattr(options, "stats", False) or getattr(options, "stats_json", None)
-    Database.dies_on_interrupt = True
     return Settings(rules, ops, limits, Statistics(True) if is_counted else None, host_mesh)
 
 

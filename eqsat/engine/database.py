@@ -4,24 +4,29 @@ from __future__ import annotations
 
 import os
 import re
-import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from eqsat.engine.facts import Facts
-from eqsat.engine.forking import bindings_for
+from eqsat.engine.forking import keep_across_forks
 from eqsat.engine.native import bindings
 from eqsat.engine.rulefiles import OWN, RULE_HEADS, Form, RuleFile
 from eqsat.ir.diagnostics import EqsatError, Location, error_at
-from eqsat.signals import handling
 
 _WARM_DATABASES = 32
 _SPAN = re.compile(r"In (\d+):(\d+)-[\d:]+ of (\d+)@(\d+): ")
 """A place in a form, which is labelled with its file's index and its offset there."""
+_TABLE_HEADS = ("relation", "function", "constructor")
+_EMPTY_TABLE: Any = SimpleNamespace(rows=(), input_sorts=(), output_sort="")
 _local = threading.local()
+
+_Entry = tuple[int, Form]
+"""A form, after the index of its file."""
 
 
 class Progress(NamedTuple):
@@ -39,40 +44,70 @@ class Step(NamedTuple):
     location: Location | None = None
 
 
-Journal = list[tuple[str, bytes | int]]
-"""Each table that was loaded, with its rows, and each ruleset that ran, with its iterations."""
-
-
 class Database:
-    """The rules of some files. Facts come and go inside `scope`."""
+    """The rules of some files. Facts come and go inside `scope`.
 
-    dies_on_interrupt = False
-    """egglog ignores signals. A command line can set this to let Ctrl-C end it inside a step."""
+    Compiling takes most of a small program's time, and a rule cannot match while a table in its
+    query is empty. So a lazy database declares a rule or a table when it is first needed.
+    """
 
-    def __init__(self, files: Sequence[RuleFile], disabled: frozenset[str] = frozenset()) -> None:
+    def __init__(
+        self, files: Sequence[RuleFile], disabled: frozenset[str] = frozenset(), lazy: bool = False
+    ) -> None:
         self.files = files
         self.disabled = disabled
         self.rulesets = {"", *(name for file in files for name in file.rulesets)}
-        self.journal: Journal = []
-        """What has happened in this scope. Kept only if the database is guarded."""
         self._user_steps: dict[str, tuple[str, Step]] = {}
         """Each has a ruleset of its own. Beside it stands the one that its rule names."""
         self._facts = Facts()
         self.broken = False
-        """egglog was interrupted half way, or a fork copied this. It must not be used again."""
-        native = bindings_for(self)
-        self._egraph: bindings.EGraph = native.EGraph()
-        self._egglog_error: type[Exception] = native.EggSmolError
+        """egglog was interrupted half way, so this must not be used again."""
+        keep_across_forks(self)
+        self._egraph = bindings.EGraph()
         self._parsed: dict[str, list[Any]] = {}
+        self._tables: dict[str, _Entry] = {}
+        """Those that are not yet declared."""
+        self._rules: defaultdict[str, list[_Entry]] = defaultdict(list)
+        self._waiting: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)
+        """For each ruleset, the file and the offset of the rules that are not yet declared."""
+        self._popped: list[_Entry] = []
+        """What was first declared inside the last scope, and so went with it."""
         for index, file in enumerate(files):
             for form in file.forms:
-                if form.head not in RULE_HEADS or form.name not in disabled:
-                    self.declare(file, form, f"{index}@{form.start}")
-        self.is_guarded = self.has_user_rules or any(file.is_edited for file in files)
-        """Some rule is not known to come to an end, so each step is rehearsed."""
+                if form.head in RULE_HEADS and form.name in disabled:
+                    continue
+                if lazy and form.head in RULE_HEADS:
+                    self._rules[form.ruleset].append((index, form))
+                    self._waiting[form.ruleset].add((index, form.start))
+                elif lazy and form.head in _TABLE_HEADS:
+                    self._tables[form.name] = index, form
+                else:
+                    self._require_tables(form.atoms)
+                    self._declare(index, form)
+        self._popped = []
 
-    def declare(self, file: RuleFile, form: Form, label: str) -> None:
+    def _require_tables(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name in self._tables:
+                self._declare(*self._tables.pop(name))
+
+    def _require_rules(self, ruleset: str) -> None:
+        """Declare those whose tables have rows, or may get them from another such rule."""
+        empty = {table for table, rows in self.sizes().items() if not rows} | {*self._tables}
+        idle = self._rules[ruleset]
+        while ready := [entry for entry in idle if empty.isdisjoint(entry[1].query)]:
+            idle = [entry for entry in idle if not empty.isdisjoint(entry[1].query)]
+            for index, form in ready:
+                empty.difference_update(form.atoms)
+                if (index, form.start) in self._waiting[ruleset]:
+                    self._waiting[ruleset].remove((index, form.start))
+                    self._require_tables(form.atoms)
+                    self._declare(index, form)
+
+    def _declare(self, index: int, form: Form) -> None:
         """Run one form. egglog 13.2 copies the whole text that it parsed for each term in it."""
+        self._popped.append((index, form))
+        file, label = self.files[index], f"{index}@{form.start}"
         text = file.text[form.start : form.end]
         with self._located_errors(file, form.start):
             if file.is_users and form.head in RULE_HEADS:
@@ -104,11 +139,14 @@ class Database:
     @contextmanager
     def scope(self) -> Iterator[None]:
         """Forget, at the end, everything that was added inside."""
+        for entry in [*self._popped]:
+            self._declare(*entry)
+        self._popped = []
         self.command("(push)")
         try:
             yield
         finally:
-            self.journal, self._facts = [], Facts()
+            self._facts = Facts()
             if not self.broken:
                 self.command("(pop)")
 
@@ -122,32 +160,18 @@ class Database:
     def load(self, facts: Facts) -> None:
         self._facts = facts
         for table, contents in facts.files():
-            self._input(table, contents)
-
-    def _input(self, table: str, contents: bytes) -> None:
-        if self.is_guarded:
-            self.journal.append((table, contents))
-        with _as_file(contents) as path:
-            literal = path.replace("\\", "\\\\").replace('"', '\\"')
-            self.command(f'(input {table} "{literal}")')
-
-    def replay(self, journal: Journal) -> None:
-        for name, detail in journal:
-            if isinstance(detail, bytes):
-                self._input(name, detail)
-            else:
-                self.run(name, detail)
+            self._require_tables([table])
+            with _as_file(contents) as path:
+                literal = path.replace("\\", "\\\\").replace('"', '\\"')
+                self.command(f'(input {table} "{literal}")')
 
     def run(self, ruleset: str, iterations: int) -> Progress:
         """Run a ruleset until nothing changes, at most `iterations` times. "" is the default."""
+        if self._waiting[ruleset]:
+            self._require_rules(ruleset)
         schedule = f"(run-schedule (repeat {iterations} (run {ruleset})))"
-        if self.is_guarded:
-            self.journal.append((ruleset, iterations))
-            _, step = self._user_steps.get(ruleset, ("", Step(ruleset)))
-            with handling([signal.SIGINT] * self.dies_on_interrupt, signal.SIG_DFL):
-                (output,) = self.command(schedule, step.location)
-        else:
-            (output,) = self.command(schedule)
+        _, step = self._user_steps.get(ruleset, ("", Step(ruleset)))
+        (output,) = self.command(schedule, step.location)
         report = output.report
         steps = report.iterations
         return Progress(not steps or not steps[-1].rule_set_report.changed, report)
@@ -162,7 +186,9 @@ class Database:
         return sum([size for name, size in self.sizes().items() if name[0] != OWN])
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self._egraph, self._facts.restore)
+        snapshot = Snapshot(self._egraph, self._facts.restore)
+        snapshot.tables = dict.fromkeys(self._tables, _EMPTY_TABLE) | snapshot.tables
+        return snapshot
 
     @contextmanager
     def _located_errors(
@@ -173,7 +199,7 @@ class Database:
         except BaseException as error:
             self.broken = True
             # A Rust panic arrives as a BaseException of a class that cannot be imported.
-            if isinstance(error, self._egglog_error) or type(error).__name__ == "PanicException":
+            if isinstance(error, bindings.EggSmolError) or type(error).__name__ == "PanicException":
                 text = str(getattr(error, "context", error))
                 raise self._locate(text, at or file.locate(offset)) from None
             raise
@@ -203,11 +229,17 @@ class Snapshot:
 
     def __init__(self, egraph: bindings.EGraph, restore: Callable[[str], str]) -> None:
         self.tables = egraph.freeze().functions
-        self.integer = egraph.value_to_i64
+        self.integer: Callable[[bindings.Value], int] = egraph.value_to_i64
         self._egraph = egraph
         self.string: Callable[[bindings.Value], str] = cache(
             lambda value: restore(egraph.value_to_string(value))
         )
+        self.readers: dict[str, Callable[[bindings.Value], Any]] = {
+            "i64": self.integer,
+            "String": self.string,
+            "bool": egraph.value_to_bool,
+            "f64": egraph.value_to_f64,
+        }
 
     def integers(self, vector: bindings.Value) -> list[int]:
         return [self.integer(item) for item in self._egraph.value_to_vec(vector)]
@@ -223,22 +255,19 @@ class Snapshot:
         ]
 
     def reader(self, sort: str) -> Callable[[bindings.Value], Any]:
-        readers: dict[str, Callable[[bindings.Value], Any]] = {
-            "i64": self.integer,
-            "String": self.string,
-            "bool": self._egraph.value_to_bool,
-            "f64": self._egraph.value_to_f64,
-        }
-        return readers.get(sort, lambda value: value)
+        return self.readers.get(sort, lambda value: value)
 
 
-def warm_database(files: Sequence[RuleFile], disabled: frozenset[str]) -> Database:
+def warm_database(
+    files: Sequence[RuleFile], disabled: frozenset[str], lazy: bool = False
+) -> Database:
     """A database for these files. Compiling rules takes longer than running them on most input."""
     warm: dict[object, Database] = _local.__dict__.setdefault("databases", {})
-    key = (tuple([(file.path, file.text, file.is_users) for file in files]), disabled)
+    texts = tuple([(file.path, file.text, file.is_users, file.is_edited) for file in files])
+    key = (texts, disabled, lazy)
     database = warm.pop(key, None)
     if database is None or database.broken:
-        database = Database(files, disabled)
+        database = Database(files, disabled, lazy)
     warm[key] = database
     if len(warm) > _WARM_DATABASES:
         del warm[next(iter(warm))]

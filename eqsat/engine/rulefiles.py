@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from eqsat.engine.sexpressions import Call, read_expressions, text_of
 from eqsat.ir.diagnostics import EqsatError, Location, Source, error_at
 from eqsat.syntax import decode_text
-
-MAX_NESTING = 200
-"""egglog's parser recurses, and a much deeper term would overflow its stack."""
 
 RULE_HEADS = ("rule", "rewrite", "birewrite")
 
@@ -23,7 +21,6 @@ OWN = "%"
 _LARGEST_FILE = 16 << 20
 _piped: dict[str, bytes] = {}
 
-TOKEN = re.compile(r';[^\n]*|"(?:[^"\\]++|\\.)*+"|[()"]|[^\s();"]+', re.DOTALL)
 _COMMANDS = re.compile(
     r"run|run-schedule|push|pop|extract|check|fail|prove|prove-exists|input|output|include"
     r"|print-.*|multi-extract|unstable-combined-ruleset"
@@ -54,6 +51,9 @@ class Form(NamedTuple):
     start: int
     end: int
     ruleset: str = ""
+    atoms: tuple[str, ...] = ()
+    query: tuple[str, ...] = ()
+    """What a rule's conditions call, or a rewrite's left side. A birewrite has two, so none."""
 
 
 class RuleFile(NamedTuple):
@@ -96,6 +96,14 @@ def built_in_files(names: Iterable[str], options: RuleOptions) -> list[RuleFile]
     if options.directory is not None:
         files = [file._replace(is_edited=not _is_shipped(file)) for file in files]
     return files if options.edit is None else [options.edit(file) for file in files]
+
+
+def may_not_end(files: Iterable[RuleFile], disabled: frozenset[str]) -> bool:
+    """Whether some rule is a user's, or stands in a built-in file that was edited."""
+    return any(
+        file.is_edited or (file.is_users and any(rule.name not in disabled for rule in file.rules))
+        for file in files
+    )
 
 
 def is_whole(name: str, options: RuleOptions) -> bool:
@@ -154,7 +162,8 @@ def parse_rules(path: str, contents: bytes) -> RuleFile:
     source = Source(path, decode_text(contents, path))
     forms = []
     words: set[str] = set()
-    for tokens, outer, start, end in top_level(source):
+    for term, start, end, atoms in read_expressions(source):
+        outer = [each for each in term if isinstance(each, str)]
         head, name = [*outer, "", ""][:2]
         if _COMMANDS.fullmatch(head):
             raise error_at(
@@ -164,53 +173,24 @@ def parse_rules(path: str, contents: bytes) -> RuleFile:
             )
         ruleset = ""
         if head in RULE_HEADS:
-            words.update(tokens)
+            words.update(atoms)
             options = dict(pairwise(outer))
-            name = unquote(options.get(":name", "")) or _place(source.locate(start))
+            name = options.get(":name", '""')
+            name = (text_of(name) if name[0] == '"' else name) or _place(source.locate(start))
             ruleset = options.get(":ruleset", "")
-        forms.append(Form(head, name, start, end, ruleset))
+        query = _called(term[1:2]) if head in ("rule", "rewrite") else []
+        forms.append(Form(head, name, start, end, ruleset, (*atoms,), (*query,)))
     return RuleFile(path, source.text, tuple(forms), frozenset(words))
+
+
+def _called(term: Call) -> list[str]:
+    lists = [term]
+    for each in lists:
+        lists += [part for part in each if isinstance(part, tuple)]
+    return [each[0] for each in lists if each and isinstance(each[0], str)]
 
 
 def _place(location: Location) -> str:
     """The name of a rule that has none. The column is left out for the first form of a line."""
     is_first = not location.text[: location.column - 1].strip()
     return f"{location.file}:{location.line}" if is_first else str(location)
-
-
-def top_level(source: Source) -> Iterator[tuple[list[str], list[str], int, int]]:
-    """For each form: its atoms at any depth, its own atoms, and its span."""
-    depth = start = 0
-    tokens: list[str] = []
-    outer: list[str] = []
-    for match in TOKEN.finditer(source.text):
-        token = match[0]
-        problem = ""
-        if token == "(":
-            depth += 1
-            if depth == 1:
-                start, tokens, outer = match.start(), [], []
-            elif depth > MAX_NESTING:
-                problem = f"terms are nested more than {MAX_NESTING} deep"
-        elif token[0] == ";":
-            continue
-        elif token == '"':
-            problem = "this string is never closed"
-        elif depth == 0:
-            problem = f"expected '(', but found '{token[:40]}'"
-        elif token == ")":
-            depth -= 1
-            if depth == 0:
-                yield tokens, outer, start, match.end()
-        else:
-            tokens.append(token)
-            if depth == 1:
-                outer.append(token)
-        if problem:
-            raise error_at(source.locate(match.start()), problem)
-    if depth:
-        raise error_at(source.locate(start), "this '(' is never closed")
-
-
-def unquote(literal: str) -> str:
-    return re.sub(r'\\(["\\])', r"\1", literal[1:-1]) if literal.startswith('"') else literal

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
-from eqsat.engine.database import Database, Progress, Step
+from eqsat.engine.database import Database, Progress, Snapshot, Step
 from eqsat.engine.native import seconds_of
-from eqsat.engine.rulefiles import OWN
+from eqsat.engine.rulefiles import OWN, may_not_end
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location, error_at
 
 _BATCH = 256
@@ -49,6 +49,44 @@ class Stop(NamedTuple):
         return Diagnostic(self.location or fallback, str(self), "warning", help=help)
 
 
+class Stage(NamedTuple):
+    """Rulesets that run by turns. Without limits, it is one that is known to come to an end."""
+
+    rulesets: Sequence[str]
+    limits: Limits | None = None
+    is_optional: bool = False
+    """It is left out once a limit has been reached."""
+    must_finish: bool = False
+    """Nothing runs after it if it reaches a limit."""
+
+
+Stops = list[tuple[Stage, Stop]]
+
+
+class Cut(NamedTuple):
+    """A step that is known to break a limit."""
+
+    stage: int
+    step: int
+    limit: str
+    rows: int = 0
+    """How many it would add, if it came to an end."""
+
+
+class Overrun(Exception):
+    """A step broke a limit and cannot be undone. The argument is its `Cut`."""
+
+
+class Guard(NamedTuple):
+    """What a process that can be sacrificed does about rules that need not end."""
+
+    cuts: Sequence[Cut]
+    limited: Callable[[int], AbstractContextManager[None]]
+    """Caps the megabytes that a stage adds."""
+    timed: Callable[[int, int, float], None]
+    """Announces a stage's step, and the seconds that it may take."""
+
+
 class Iteration(NamedTuple):
     ruleset: str
     """Rulesets that run by turns are joined with `+`."""
@@ -84,8 +122,38 @@ class Statistics:
             name = "+".join([each or "default" for each in rulesets])
             self.iterations.append(Iteration(name, number, database.rows()))
 
-    def finish(self, database: Database) -> None:
-        """Called when rulesets have run by turns, while the e-graph is still there to be read."""
+    def add(self, other: Statistics) -> None:
+        self.matches.update(other.matches)
+        for name, seconds in other.seconds.items():
+            self.seconds[name] += seconds
+        self.iterations += other.iterations
+        self.stops += other.stops
+        self.user_rules |= other.user_rules
+
+    def finish(self, snapshot: Snapshot) -> None:
+        """Called when the rules have run, while the e-graph is still there to be read."""
+
+
+def run_stages(
+    database: Database,
+    stages: Sequence[Stage],
+    statistics: Statistics | None,
+    guard: Guard | None = None,
+) -> Stops:
+    stops: Stops = []
+    guard = guard if may_not_end(database.files, database.disabled) else None
+    for number, stage in enumerate(stages):
+        if stage.is_optional and stops:
+            continue
+        if stage.limits is None:
+            saturate(database, stage.rulesets[0], statistics)
+            continue
+        run = _Run(database, stage.rulesets, stage.limits, statistics or Statistics())
+        if stop := run.run(number, guard):
+            stops.append((stage, stop))
+            if stage.must_finish:
+                break
+    return stops
 
 
 def saturate(database: Database, ruleset: str, statistics: Statistics | None = None) -> None:
@@ -102,31 +170,17 @@ def saturate(database: Database, ruleset: str, statistics: Statistics | None = N
             return
 
 
-def saturate_within(
-    database: Database,
-    rulesets: Sequence[str],
-    limits: Limits,
-    statistics: Statistics | None = None,
-) -> Stop | None:
-    """Run rulesets by turns until none changes anything, or a limit is reached.
-
-    Each rule of a user's takes a turn of its own. A turn that would break a limit is not taken.
-    """
-    statistics = statistics or Statistics()
-    rulesets = [name for name in rulesets if name != _TYPE_WATCH]
-    stop = _Run(database, rulesets, limits, statistics).run()
-    if stop is not None:
-        statistics.stops.append(stop)
-        if database.has_user_rules and _FREE_RULESET in rulesets:
-            saturate(database, _FREE_RULESET)
-    statistics.finish(database)
-    return stop
-
-
 class _Run:
+    """Runs rulesets by turns until none changes anything, or a limit is reached.
+
+    Each rule of a user's takes a turn of its own. Under a guard, one that would break a limit is
+    not taken.
+    """
+
     def __init__(
-        self, database: Database, rulesets: list[str], limits: Limits, statistics: Statistics
+        self, database: Database, rulesets: Sequence[str], limits: Limits, statistics: Statistics
     ) -> None:
+        rulesets = [name for name in rulesets if name != _TYPE_WATCH]
         self._database = database
         self._rulesets = rulesets
         self._limits = limits
@@ -141,7 +195,24 @@ class _Run:
         self._clashes: int | None = None
         """Pairs of types that share a class, or None if a built-in rule may have added some."""
 
-    def run(self) -> Stop | None:
+    def run(self, stage: int, guard: Guard | None) -> Stop | None:
+        self._stage, self._taken = stage, 0
+        self._cut = next((cut for cut in guard.cuts if cut.stage == stage), None) if guard else None
+        self._guard = None if self._cut else guard
+        with self._guard.limited(self._limits.megabytes) if self._guard else nullcontext():
+            try:
+                stop = self._iterate()
+            except MemoryError:
+                if not self._guard:
+                    raise
+                raise Overrun(Cut(stage, self._taken, "memory")) from None
+        if stop is not None:
+            self._statistics.stops.append(stop)
+            if self._database.has_user_rules and _FREE_RULESET in self._rulesets:
+                saturate(self._database, _FREE_RULESET)
+        return stop
+
+    def _iterate(self) -> Stop | None:
         for number in range(1, self._limits.iterations + 1):
             self._changed = False
             limit = next(filter(None, map(self._take, self._steps)), "")
@@ -155,8 +226,14 @@ class _Run:
     def _take(self, step: Step) -> str:
         """Run one step. The result is the limit that has been reached, or ""."""
         database, is_free = self._database, step.ruleset == _FREE_RULESET
-        if database.is_guarded and not is_free and (limit := self._rehearse(step)):
-            return limit
+        self._taken += 1
+        if self._cut and self._cut.step == self._taken:
+            self._growth[step] += self._cut.rows or self._growth.total() + 1
+            return self._cut.limit
+        if self._guard:
+            # With some grace, most runs stop between two steps and need not be repeated.
+            left = self._deadline - time.monotonic()
+            self._guard.timed(self._stage, self._taken, left + self._limits.seconds / 4)
         if step.rule and self._clashes is None:
             self._clashes = self._count_clashes()
         progress = database.run(step.ruleset, 1)
@@ -166,26 +243,14 @@ class _Run:
             rows, self._rows = self._rows, database.rows()
             if is_free:
                 self._most_rows += self._rows - rows
+            elif self._guard and self._rows > self._most_rows:
+                raise Overrun(Cut(self._stage, self._taken, "nodes", self._rows - rows))
             else:
                 self._growth[step] += max(self._rows - rows, 1)
                 self._check_types(step, progress)
         if self._rows > self._most_rows:
             return "nodes"
-        return "time" if time.monotonic() > self._deadline else ""
-
-    def _rehearse(self, step: Step) -> str:
-        if os.name != "posix":
-            return ""
-        from eqsat.engine.rehearsal import rehearse
-
-        left = self._deadline - time.monotonic()
-        limits = self._most_rows, left, self._limits.megabytes
-        limit, rows = rehearse(self._database, step.ruleset, *limits)
-        if limit == "nodes":
-            self._growth[step] += rows - self._rows
-        elif limit == "memory" or (limit == "time" and left > self._limits.seconds / 4):
-            self._growth[step] += self._growth.total() + 1
-        return limit
+        return "time" if not self._cut and time.monotonic() > self._deadline else ""
 
     def _stop(self, limit: str) -> Stop:
         """The built-in rules end by themselves, so a user's rule that grew is the one to name."""

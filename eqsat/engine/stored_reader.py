@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, get_args
 
-import sexpdata
-
-from eqsat.engine.rulefiles import top_level
+from eqsat.engine.sexpressions import Term, read_expressions, text_of
 from eqsat.engine.stored import FORMAT, TABLES
 from eqsat.ir.core import Block, Module, Operation, Region, Syntax, Value
 from eqsat.ir.diagnostics import EqsatError, Source, error_at
@@ -19,6 +18,7 @@ from eqsat.syntax.terms import TermReader
 
 _Item = TypeVar("_Item")
 _MAX_EMPTY_REGIONS = 1000
+_INTEGER = re.compile(r"[-+]?[0-9]{1,20}")
 
 
 class _Fact(NamedTuple):
@@ -42,18 +42,15 @@ def decode(text: str, name: str = "<string>") -> Module:
 def _read_facts(source: Source) -> dict[str, list[_Fact]]:
     tables: dict[str, dict[tuple[Any, ...], _Fact]] = {table: {} for table in TABLES}
     try:
-        forms = [
-            (start, end) for _, own, start, end in top_level(source) if own[:1] != ["relation"]
-        ]
+        expressions = read_expressions(source)
     except EqsatError as error:
         hint = "`eqsat decode` reads what `eqsat encode` prints"
         raise EqsatError([error.diagnostics[0]._replace(help=hint)]) from None
-    for start, end in forms:
-        try:
-            head, *fields = sexpdata.loads(source.text[start:end], nil=None, true=None)
-        except Exception:  # sexpdata raises half a dozen unrelated classes.
-            raise error_at(source.locate(start), "expected a fact") from None
-        table = str(head) if isinstance(head, sexpdata.Symbol) else ""
+    for term, start, _, _ in expressions:
+        table = term[0] if term and isinstance(term[0], str) else ""
+        if table == "relation":
+            continue
+        fields = list(map(_field, term[1:]))
         if tuple(map(type, fields)) != TABLES.get(table):
             known = f"'{table}' has other fields" if table in TABLES else "it names no table"
             raise error_at(source.locate(start), f"this is not a fact of format {FORMAT}: {known}")
@@ -64,6 +61,10 @@ def _read_facts(source: Source) -> dict[str, list[_Fact]]:
             raise error_at(source.locate(start), message, help="upgrade eqsat")
         tables[table].setdefault(tuple(fields), _Fact(start, tuple(fields)))
     return {table: sorted(rows.values(), key=lambda f: f.fields) for table, rows in tables.items()}
+
+
+def _field(term: Term) -> int | str | None:
+    return int(term) if isinstance(term, str) and _INTEGER.fullmatch(term) else text_of(term)
 
 
 class _Builder:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from eqsat.engine.database import warm_database
 from eqsat.engine.facts import INTEGER_RANGE, Facts
 from eqsat.engine.rulefiles import RuleOptions, built_in_files
-from eqsat.engine.saturation import Limits, Statistics, saturate, saturate_within
+from eqsat.engine.running import saturated
+from eqsat.engine.saturation import Limits, Stage, Statistics
 from eqsat.engine.value_graph import CONSTANT, MOST_OPERANDS, ValueGraph, read_graph
 from eqsat.engine.views import ALGEBRA, SCHEMAS, files_in
 from eqsat.ir import types
@@ -64,12 +64,9 @@ def saturate_values(
             encoder.facts["total" if ops[name].fails == "never" else "elementwise"].append((name,))
     files = [*built_in_files([*SCHEMAS["value"], *rules], options), *files_in("value", options)]
     rulesets = [name for file in files for name in file.rulesets if name != "load"]
-    database = warm_database(files, options.disabled)
-    with database.scope():
-        database.load(encoder.facts)
-        saturate(database, "load", statistics)
-        stop = saturate_within(database, [*rulesets, ""], limits, statistics)
-        snapshot = database.snapshot()
+    stages = Stage(["load"]), Stage([*rulesets, ""], limits)
+    with saturated(files, options.disabled, encoder.facts, stages, statistics) as (snapshot, stops):
+        stop = stops[0][1] if stops else None
         return read_graph(module, snapshot, list(encoder.values), encoder.attributes, stop)
 
 

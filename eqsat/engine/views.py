@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from eqsat.engine.rulefiles import (
     OWN,
-    TOKEN,
     RuleFile,
     RuleOptions,
     all_files,
     built_in_files,
     user_files,
 )
-from eqsat.ir.diagnostics import error_at
+from eqsat.engine.sexpressions import Call, read_expressions
+from eqsat.ir.diagnostics import Source, error_at
 
 View = Literal["value", "statement"]
 
@@ -37,21 +37,23 @@ class Names(NamedTuple):
 @lru_cache(maxsize=256)
 def names_in(file: RuleFile) -> Names:
     names = Names({}, {})
-    for form in file.forms:
+    expressions = read_expressions(Source(file.path, file.text))
+    for form, (term, _, _, offsets) in zip(file.forms, expressions, strict=True):
         if form.head in (*_DECLARATIONS, "ruleset", "let"):
             names.declared.setdefault(form.name, form.start)
-        previous = ""
-        for match in TOKEN.finditer(file.text, form.start, form.end):
-            token = match[0]
-            if token[0] == ";":
-                continue
-            is_named = previous in ("(", ":ruleset") or token[0] == "$"
-            if token[0] not in f'()"{OWN}' and (is_named or form.head in _DECLARATIONS):
+        for previous, atom in _atoms(term):
+            is_named = previous in ("(", ":ruleset") or atom[0] == "$"
+            if atom[0] not in f'"{OWN}' and (is_named or form.head in _DECLARATIONS):
                 is_variant = previous == "(" and form.head.startswith("datatype")
-                is_new = is_variant and token != form.head
-                (names.declared if is_new else names.used).setdefault(token, match.start())
-            previous = token
+                is_new = is_variant and atom != form.head
+                (names.declared if is_new else names.used).setdefault(atom, offsets[atom])
     return names
+
+
+def _atoms(term: Call) -> Iterator[tuple[object, str]]:
+    """Each atom at any depth, after what stands before it."""
+    for previous, each in zip(("(", *term), term, strict=False):
+        yield from [(previous, each)] if isinstance(each, str) else _atoms(each)
 
 
 def borrowed(files: Sequence[RuleFile]) -> set[str]:

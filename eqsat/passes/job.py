@@ -36,8 +36,6 @@ class Settings:
         self.statistics = statistics
         self.host_mesh = host_mesh
         """The CPU mesh that DTensor has registered as the host of its TPU mesh."""
-        self.single_use = False
-        """The process ends after one module, so keeping databases warm would only cost time."""
         self.diagnostics: list[Diagnostic] = []
         """Warnings, and the errors that do not stop a pass."""
 

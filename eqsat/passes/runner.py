@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
-from eqsat.engine.database import Database, Snapshot, warm_database
+from eqsat.engine.database import Snapshot
 from eqsat.engine.decode import decode
 from eqsat.engine.encode import EVERYTHING, encode
 from eqsat.engine.extract import Extraction
 from eqsat.engine.rulefiles import RuleFile, built_in_files
-from eqsat.engine.saturation import Limits, saturate, saturate_within
-from eqsat.engine.single_use import SingleUseDatabase
+from eqsat.engine.running import saturated
+from eqsat.engine.saturation import Limits, Stage, Stops
 from eqsat.engine.views import SCHEMAS, borrowed, declared, files_in
 from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import Diagnostic, EqsatError
@@ -60,25 +59,16 @@ class Runner:
             encode(job.sites, job.facts, focus, frozenset().union(*[f.words for f in files]))
         else:
             encode(job.sites, job.facts, None, EVERYTHING)
-        with self._database(files) as database:
-            database.load(job.facts)
-            self._saturate(database, files, job)
-            snapshot = database.snapshot()
+        loaded, settings = files if self._is_built_in else self.files, self.settings
+        stages = self._stages(files, job)
+        run = saturated(loaded, settings.rules.disabled, job.facts, stages, settings.statistics)
+        with run as (snapshot, stops):
+            self._report(stops, module)
             self._raise_refusals(snapshot, job)
             result = self.decode(job, snapshot)
         if result is not module:
             verify(result)
         return result
-
-    @contextmanager
-    def _database(self, own_files: list[RuleFile]) -> Iterator[Database]:
-        disabled = self.settings.rules.disabled
-        if self._is_built_in and self.settings.single_use:
-            yield SingleUseDatabase(own_files, disabled)
-            return
-        database = warm_database(own_files if self._is_built_in else self.files, disabled)
-        with database.scope():
-            yield database
 
     @property
     def files(self) -> list[RuleFile]:
@@ -100,37 +90,31 @@ class Runner:
     def extract(self, job: Job, snapshot: Snapshot) -> Extraction:
         return Extraction(snapshot, job.sites)
 
-    def _saturate(self, database: Database, files: list[RuleFile], job: Job) -> None:
+    def _stages(self, files: list[RuleFile], job: Job) -> list[Stage]:
         """The pass's rulesets in turn. A user's rules run before, between and after them."""
         phases = [name for file in files for name in file.rulesets if name != _LAST_RULESET]
+        limits = None if self._is_built_in else self._limits_on_phases(job)
+        stages = [Stage([name], limits, must_finish=True) for name in (*phases, _LAST_RULESET)]
+        if not self._user_files:
+            return stages
         own = [_DEFAULT_RULESET, *(name for file in self._user_files for name in file.rulesets)]
-        running = bool(self._user_files)
-        for phase in (*phases, _LAST_RULESET):
-            running = running and self._run_user_rules(database, own, job)
-            self._run_phase(database, phase, job)
-        if running and self._run_user_rules(database, own, job):
-            self._run_phase(database, _LAST_RULESET, job)
+        users = Stage(own, self.settings.limits, is_optional=True)
+        stages.append(stages[-1]._replace(is_optional=True))
+        return [each for stage in stages for each in (users, stage)]
 
-    def _run_user_rules(self, database: Database, rulesets: list[str], job: Job) -> bool:
-        """False at a limit. What the rules found until then holds, so it is only a warning."""
-        stop = saturate_within(database, rulesets, self.settings.limits, self.settings.statistics)
-        if stop is not None:
-            self.settings.diagnostics.append(stop.warning(job.module.locate(job.module.op)))
-        return stop is None
-
-    def _run_phase(self, database: Database, ruleset: str, job: Job) -> None:
-        settings = self.settings
-        if self._is_built_in:
-            saturate(database, ruleset, settings.statistics)
-            return
-        # An analysis takes iterations and rows in proportion to the program, and half of one
-        # would give a wrong result.
+    def _limits_on_phases(self, job: Job) -> Limits:
+        """An analysis takes iterations and rows in proportion to the program."""
         size = len(job.sites.ops) + len(job.sites.values)
-        nodes, iterations, seconds, megabytes = map(max, settings.limits, Limits())
+        nodes, iterations, seconds, megabytes = map(max, self.settings.limits, Limits())
         nodes = 10 * int(nodes) + 50 * size
-        limits = Limits(nodes, int(iterations) + 4 * size, seconds + size / 1000, int(megabytes))
-        if stop := saturate_within(database, [ruleset], limits, settings.statistics):
-            raise job.module.error(job.module.op, f"in the ruleset '{ruleset}', {stop}")
+        return Limits(nodes, int(iterations) + 4 * size, seconds + size / 1000, int(megabytes))
+
+    def _report(self, stops: Stops, module: Module) -> None:
+        """What a user's rules found until a limit holds. Half an analysis gives a wrong result."""
+        for stage, stop in stops:
+            if stage.must_finish:
+                raise module.error(module.op, f"in the ruleset '{stage.rulesets[0]}', {stop}")
+            self.settings.diagnostics.append(stop.warning(module.locate(module.op)))
 
     def _raise_refusals(self, snapshot: Snapshot, job: Job) -> None:
         def at(site: int, message: str, help: str = "") -> Diagnostic:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 
 from eqsat.ir.diagnostics import EqsatError, Location, Source, error_at
@@ -42,27 +41,15 @@ _BINARY_GRAPH = rf"\n{_LENGTH}\n{_LENGTH}[\w./\-]+\x12"
 """A protocol buffer whose first node has a name and then an op."""
 _BINARY_SAVED_MODEL = "\x08\x01\x12"
 
-_MARKED_ENCODINGS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-
 
 def decode_text(data: bytes, name: str) -> str:
     """The text of the file `name`, with `\\n` at the ends of lines. Raises `EqsatError`."""
     _check_not_binary(data[:1024].decode("latin-1"), name)
     _check_size(len(data), name)
-    mark, encoding = next(
-        (pair for pair in _MARKED_ENCODINGS if data.startswith(pair[0])), (b"", "utf-8")
-    )
-    data = data[len(mark) :]
     try:
-        text = data.decode(encoding)
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        before = data[: error.start].decode(encoding)
+        before = error.object[: error.start].decode()
         raise _encoding_error(Source(name, before + " "), len(before)) from None
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -101,6 +88,6 @@ def _check_not_binary(start: str, name: str) -> None:
 def _encoding_error(source: Source, offset: int) -> EqsatError:
     return error_at(
         source.locate(offset)._replace(text=""),
-        "this is not text in UTF-8, or in UTF-16 with a byte-order mark",
-        "save the file as UTF-8",
+        "this is not text in UTF-8",
+        "save the file as UTF-8; Windows often writes UTF-16, which `iconv -f utf-16` converts",
     )

@@ -51,13 +51,11 @@ def load_ops(path: str | os.PathLike[str]) -> OpTable:
 
 def _read(name: str) -> Source:
     try:
-        data = Path(name).read_bytes()
-        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        return Source(name, data.decode(encoding).replace("\r\n", "\n"))
+        return Source(name, Path(name).read_text(encoding="utf-8-sig"))
     except OSError as error:
         reason = error.strerror
     except UnicodeDecodeError:
-        reason = "the file is not UTF-8 text"
+        reason = "the file is not UTF-8 text; save it as that, and not as UTF-16"
     raise error_at(Location(name), f"cannot read the op declarations: {reason}")
 
 

@@ -6,16 +6,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import count, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import sexpdata
-
-from eqsat.engine.rulefiles import OWN, RULE_HEADS, TOKEN, Form, RuleFile, parse_rules
-from eqsat.ir.diagnostics import Location
-
-Term = str | tuple["Term", ...]
-"""An atom as it is spelled, a string with its quotes, or a list."""
-Call = tuple[Term, ...]
+from eqsat.engine.rulefiles import OWN, RULE_HEADS, Form, RuleFile, parse_rules
+from eqsat.engine.sexpressions import Call, Term, read_expressions
+from eqsat.ir.diagnostics import Location, Source
 
 ROOT = f"{OWN}root"
 """The variable for a rewrite's left-hand side."""
@@ -40,29 +35,9 @@ class Rule(NamedTuple):
         return ("rule", self.conditions, self.actions, *self.options, ":name", quoted(self.name))
 
 
-class _Reader(sexpdata.Parser):  # type: ignore[misc]
-    """sexpdata reads Lisp, where `t`, `nil`, `[` and `1e3` are not just words."""
-
-    def __init__(self, text: str) -> None:
-        super().__init__(" ".join([token for token in TOKEN.findall(text) if token[0] != ";"]))
-        self.brackets, self.closing_brackets = {"(": ")"}, {")"}
-
-    def parse_atom(self, start: int) -> tuple[int, str]:
-        token = next(TOKEN.finditer(self.string, start))
-        return token.end(), token[0]
-
-    parse_str = parse_atom
-
-
-def _frozen(parsed: Any) -> Term:
-    if isinstance(parsed, sexpdata.Quoted):
-        return f"'{spell(_frozen(parsed.x))}"
-    return parsed if isinstance(parsed, str) else tuple([_frozen(each) for each in parsed])
-
-
 @lru_cache(maxsize=4096)
 def _read(text: str) -> Call:
-    return tuple(_frozen(_Reader(text).parse()[0]))
+    return read_expressions(Source("", text))[0].term
 
 
 def term_of(file: RuleFile, form: Form) -> Call:
@@ -159,12 +134,3 @@ def show(term: Term) -> str:
 
 def quoted(text: str) -> str:
     return '"' + "".join([_ESCAPES.get(character, character) for character in text]) + '"'
-
-
-def text_of(term: Term) -> str | None:
-    """The contents of a string literal."""
-    if not isinstance(term, str) or term[0] != '"':
-        return None
-    return re.sub(
-        r"\\(.)", lambda match: {"n": "\n", "t": "\t"}.get(match[1], match[1]), term[1:-1]
-    )

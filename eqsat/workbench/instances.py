@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqsat.api import parse
+from eqsat.engine.sexpressions import Term, text_of
 from eqsat.fuzz.builder import function
 from eqsat.ir.attributes import as_dictionary
 from eqsat.ir.core import Block, Module, Operation, Region, Value
@@ -19,7 +20,7 @@ from eqsat.semantics import tensors
 from eqsat.syntax import print_module
 from eqsat.tf.ops import MARKER, OpTable
 from eqsat.workbench import signatures as kinds
-from eqsat.workbench.forms import Term, head, is_variable, text_of
+from eqsat.workbench.forms import head, is_variable
 from eqsat.workbench.patterns import OpPattern, Pattern, integer
 from eqsat.workbench.signatures import SIGNATURES, Role, Signature, Sizes
 

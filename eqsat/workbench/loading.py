@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from eqsat.engine.database import warm_database
 from eqsat.engine.rulefiles import RuleFile, RuleOptions, all_files, built_in_files, rules_directory
+from eqsat.engine.running import require_compiling
 from eqsat.engine.views import SCHEMAS, View, borrowed, declared, files_in, with_foundations
 from eqsat.ir.core import Module, Operation
 from eqsat.passes.job import Settings
@@ -28,14 +28,14 @@ def compiled(options: RuleOptions) -> dict[View, list[RuleFile]]:
         ]
         loaded["statement"] = min(eras, key=lambda files: len(borrowed(files)))
     for files in loaded.values():
-        warm_database(files, options.disabled)
+        require_compiling(files, options.disabled)
     return loaded
 
 
 def compiled_in_place(file: RuleFile, options: RuleOptions) -> list[RuleFile]:
     """The same for a file in the folder of built-in rules."""
     files = with_foundations(file, options)
-    warm_database(files, options.disabled)
+    require_compiling(files, options.disabled)
     return files
 
 

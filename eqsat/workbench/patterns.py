@@ -14,19 +14,9 @@ from itertools import count
 from random import Random
 
 from eqsat.engine.rulefiles import RuleFile
+from eqsat.engine.sexpressions import Call, Term, text_of
 from eqsat.engine.views import declared
-from eqsat.workbench.forms import (
-    Call,
-    Rule,
-    Term,
-    calls,
-    head,
-    is_variable,
-    replaced,
-    rules_in,
-    term_of,
-    text_of,
-)
+from eqsat.workbench.forms import Rule, calls, head, is_variable, replaced, rules_in, term_of
 
 _DEEPEST_DERIVATION = 5
 _NODE = re.compile("Op[0-4]")

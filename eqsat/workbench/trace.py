@@ -13,18 +13,9 @@ from collections.abc import Hashable, Iterator
 
 from eqsat.engine.database import Snapshot
 from eqsat.engine.rulefiles import OWN, Form, RuleFile, RuleOptions, all_files
+from eqsat.engine.sexpressions import Call, Term
 from eqsat.engine.views import SCHEMAS, names_in
-from eqsat.workbench.forms import (
-    Call,
-    Rule,
-    Term,
-    calls,
-    head,
-    quoted,
-    rewritten,
-    rules_of,
-    term_of,
-)
+from eqsat.workbench.forms import Rule, calls, head, quoted, rewritten, rules_of, term_of
 
 _KEY, _MADE, _REPLACED, _SPELLED = (OWN + name for name in ("Key", "made", "replaced", "spelled"))
 _NOTES: list[Term] = [

@@ -7,7 +7,7 @@ import heapq
 from collections import defaultdict, deque
 from collections.abc import Hashable
 
-from eqsat.engine.database import Database
+from eqsat.engine.database import Snapshot
 from eqsat.engine.saturation import Statistics
 from eqsat.engine.value_extract import Choice, extract_cheapest
 from eqsat.engine.value_graph import CONSTANT, MOST_OPERANDS, Node, ValueGraph, type_texts
@@ -54,8 +54,7 @@ def trace_values(module: Module, settings: Settings) -> Traced:
 
 
 class _NoteReader(Statistics):
-    def finish(self, database: Database) -> None:
-        snapshot = database.snapshot()
+    def finish(self, snapshot: Snapshot) -> None:
         notes, types = Notes(snapshot), type_texts(snapshot)
         self.nodes = []
         """Each node as in `Node`, with egglog's classes, and its makers and replacers."""

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from eqsat.engine.rulefiles import OWN, Form, RuleFile, all_files
 from eqsat.engine.saturation import Statistics
+from eqsat.engine.sexpressions import Term
 from eqsat.engine.views import declared
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Location, error_at
@@ -22,7 +23,6 @@ from eqsat.passes.runner import Runner
 from eqsat.passes.saturate import value_files
 from eqsat.workbench.forms import (
     Rule,
-    Term,
     calls,
     head,
     is_variable,

@@ -17,9 +17,9 @@ import pytest
 
 from eqsat import EqsatError
 from eqsat.batch import cluster as cluster_module
-from eqsat.batch.process import TimedOut, WorkerLost
 from eqsat.batch.workers import open_workers
 from eqsat.cli import main
+from eqsat.process import TimedOut, WorkerLost
 from tests.batch.support import (
     EXTRACT,
     ROOT,

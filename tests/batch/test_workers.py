@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from eqsat.batch.process import TimedOut, WorkerLost
 from eqsat.batch.workers import open_workers
+from eqsat.process import TimedOut, WorkerLost
 from tests.batch.support import (
     ROOT,
     STALLING_RULE,

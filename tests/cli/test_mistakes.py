@@ -115,14 +115,13 @@ def test_a_failure_that_cannot_be_saved_is_printed(capfd):
     assert '"tf.Neg"(' in capfd.readouterr().out
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_files_saved_on_windows_give_the_same_result(capfd, encoding):
+def test_files_saved_on_windows_give_the_same_result(capfd):
     Path("ops.toml").write_text('[ops."tf.MatMul"]\ndevice = false\n')
     Path("costs.toml").write_text("round_trip = 250\n")
     command = "partition in.mlir --rules values.egg --ops ops.toml --cost-model costs.toml"
     clean = status_of(command), capfd.readouterr()
     for path, text in contents().items():
-        path.write_text(text.decode(), encoding, newline="\r\n")
+        path.write_text(text.decode(), "utf-8-sig", newline="\r\n")
     assert (status_of(command), capfd.readouterr()) == clean
     assert clean[0] == 0
 

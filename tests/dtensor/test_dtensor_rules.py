@@ -12,7 +12,7 @@ from tests.dtensor.programs import run
 def test_every_rule_fires_in_some_test(monkeypatch):
     statistics = Statistics()
     monkeypatch.setattr(
-        "eqsat.passes.runner.saturate",
+        "eqsat.engine.saturation.saturate",
         lambda database, ruleset, _: saturate(database, ruleset, statistics),
     )
     for case in [*ACCEPTED.values(), UNBALANCED, *(case for case, _, _ in REFUSED)]:

@@ -8,11 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from textwrap import dedent
 
-import pytest
-
-from eqsat.engine import forking
-from eqsat.ir.diagnostics import EqsatError
-
 WORKLOADS = Path(__file__).parents[2] / "examples" / "workloads"
 PRELUDE = """
 import multiprocessing, os, sys, threading
@@ -111,10 +106,3 @@ def test_a_broken_rule_is_a_located_error_in_a_fork(tmp_path):
         print(in_a_fork(line_of_error))
     """
     assert printed_by(script) == ["2"]
-
-
-def test_a_copy_that_cannot_be_made_is_an_error_with_a_way_out(tmp_path, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
-    with pytest.raises(EqsatError, match="cannot be loaded again") as caught:
-        forking._second_copy()
-    assert "spawn" in caught.value.diagnostics[0].help

@@ -13,12 +13,9 @@ def refusal(data):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize(
-    ("mark", "encoding"),
-    [("", "utf-8"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-le"), ("\ufeff", "utf-16-be")],
-)
-def test_encodings_and_line_ends(mark, encoding, newline):
-    assert decode_text((mark + TEXT.replace("\n", newline)).encode(encoding), "in") == TEXT
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_encodings_and_line_ends(encoding, newline):
+    assert decode_text(TEXT.replace("\n", newline).encode(encoding), "in") == TEXT
 
 
 @pytest.mark.parametrize(
@@ -31,6 +28,8 @@ def test_encodings_and_line_ends(mark, encoding, newline):
         (b"HloModule m\n\nENTRY main {}", "HLO text", "xla-translate"),
         (b"func.func @f() {\n  tf_executor.graph {", "tf_executor form", "island-coarsening"),
         (b'"tf_executor.graph"() ({', "tf_executor form", "island-coarsening"),
+        (TEXT.encode("utf-16"), "not text in UTF-8", "UTF-16"),
+        (TEXT.encode("utf-32"), "not text in UTF-8", "save the file"),
         (TEXT.encode("utf-16-le"), "not text in UTF-8", "save the file"),
     ],
 )

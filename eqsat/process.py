@@ -13,22 +13,31 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
+from eqsat.signals import signals_deferred
+
 # Ctrl-C reaches the whole process group, and it is the parent that answers it.
 _START = (
     "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[1:];"
-    "from eqsat.batch.process import serve; serve()"
+    "from eqsat.process import serve; serve()"
 )
 _PR_SET_PDEATHSIG = 1
 _HEADER_BYTES = 8
+_NOTE = b"N"
+"""No pickle starts with it."""
+_replies: IO[bytes]
 
 
 class WorkerLost(BrokenExecutor):
     """The process that ran a call died. Other calls are not affected."""
+
+    status = 0
+    note: Any = None
+    """The last that the call left."""
 
 
 class TimedOut(WorkerLost):
@@ -38,12 +47,21 @@ class TimedOut(WorkerLost):
 class Process:
     """Belongs to one thread. It starts with the first call, and again after it has died."""
 
-    def __init__(self) -> None:
+    def __init__(self, environment: Mapping[str, str] = {}, is_quiet: bool = False) -> None:
+        self._environment = environment
+        self._errors = subprocess.DEVNULL if is_quiet else None
         self._child: subprocess.Popen[bytes] | None = None
         self._abandoned = False
 
     def call(self, request: bytes, seconds: float | None) -> bytes:
         """Run a pickled function. `unpack` reads the reply."""
+        try:
+            return self._call(request, seconds)
+        except BaseException:
+            self.close()
+            raise
+
+    def _call(self, request: bytes, seconds: float | None) -> bytes:
         was_warm = self._child is not None
         try:
             replies = self._hand_over(request)
@@ -54,10 +72,15 @@ class Process:
                 return self.call(request, seconds)
             raise lost from None
         with self._deadline(seconds):
+            note = None
             try:
-                return _receive(replies)
+                while (reply := _receive(replies)).startswith(_NOTE):
+                    note = pickle.loads(reply.removeprefix(_NOTE))
             except (EOFError, OSError):
-                raise self._bury() from None
+                lost = self._bury()
+                lost.note = note
+                raise lost from None
+            return reply
 
     def abandon(self) -> None:
         """End the call in progress, from any thread."""
@@ -77,7 +100,14 @@ class Process:
         """Wait until the child has taken the call up, so that start-up is not timed."""
         if self._child is None:
             command = [sys.executable, "-c", _START, *map(str, sys.path)]
-            self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            with signals_deferred():
+                self._child = subprocess.Popen(
+                    command,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=self._errors,
+                    env={**os.environ, **self._environment},
+                )
         if self._abandoned:
             raise EOFError
         assert self._child.stdin and self._child.stdout
@@ -120,7 +150,9 @@ class Process:
             child.kill()
         status = child.wait()
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        return WorkerLost(f"the worker process died ({cause})")
+        lost = WorkerLost(f"the worker process died ({cause})")
+        lost.status = status
+        return lost
 
 
 def unpack(reply: bytes) -> Any:
@@ -131,26 +163,32 @@ def unpack(reply: bytes) -> Any:
     return value
 
 
+def leave_note(note: object) -> None:
+    """From inside a call: what the parent is to know if this process dies."""
+    _send(_replies, _NOTE + pickle.dumps(note))
+
+
 def serve() -> None:
     """The child's loop. Standard input and output carry the calls; stray prints go to stderr."""
+    global _replies
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     _end_with_parent()
     # The IR has no cycles, so collecting often only costs time.
     gc.set_threshold(200_000, 50, 100)
-    requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    requests, _replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     with suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
         while True:
-            _send(replies, _answer(_receive(requests), replies))
+            _send(_replies, _answer(_receive(requests)))
     os._exit(0)
 
 
-def _answer(request: bytes, replies: IO[bytes]) -> bytes:
+def _answer(request: bytes) -> bytes:
     try:
         try:
             function = pickle.loads(request)
         finally:
-            _send(replies, b"")
+            _send(_replies, b"")
         return pickle.dumps((True, function()))
     except Exception as error:
         import traceback
