@@ -46,6 +46,8 @@ def check(
         question = checker.pose(function, strict_order, same_side, seed)
         if question is not None:
             checker.decide(question)
+    for fault in () if checker.findings else changed_settings(checker.first, checker.second):
+        checker.report(fault)
     return checker.result()
 
 
@@ -72,8 +74,6 @@ class _Checker:
         for fault in handle_faults(new):
             if fault.message not in inherited:
                 self.report(fault)
-        for fault in changed_settings(first, second):
-            self.report(fault)
 
     def entries(self) -> Iterator[str]:
         """Functions that nothing calls, and then any that have not run in both programs."""

@@ -292,6 +292,14 @@ def _squeeze(head: Head, x: Array) -> Any:
     return np.squeeze(x, tuple(axes) or None)
 
 
+def _ensure_shape(head: Head, x: Array) -> Any:
+    found = re.fullmatch(r"#tf_type.shape<([0-9?x]*)>", _attribute(head, "shape"))
+    if found:
+        sizes = zip(re.findall(r"[0-9?]+", found[1]), x.shape, strict=True)
+        _require(all(size in ("?", str(actual)) for size, actual in sizes))
+    return x
+
+
 def _pad(head: Head, x: Array, paddings: Array, value: Array | int = 0) -> Any:
     _sized([size + sum(_list(pair)) for size, pair in zip(x.shape, paddings, strict=True)])
     return np.pad(x, paddings, constant_values=value) if x.ndim else x
@@ -348,7 +356,7 @@ _STRUCTURAL: dict[str, Kernel] = {
     "tf.BroadcastTo": lambda head, x, shape: np.broadcast_to(x, _sized(_list(shape))),
     "tf.Concat": lambda head, axis, *parts: np.concatenate(parts, axis.item()),
     "tf.ConcatV2": lambda head, *parts: np.concatenate(parts[:-1], parts[-1].item()),
-    "tf.EnsureShape": lambda head, x: x,
+    "tf.EnsureShape": _ensure_shape,
     "tf.Equal": lambda head, x, y: x == y,
     "tf.ExpandDims": lambda head, x, axis: np.expand_dims(x, axis.item()),
     "tf.Fill": lambda head, shape, x: np.broadcast_to(x, _sized(_list(shape))),

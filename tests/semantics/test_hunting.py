@@ -110,6 +110,20 @@ def test_a_cast_does_not_stand_in_for_a_clip():
     assert kinds(before, after) == {"value"}
 
 
+def test_a_branch_with_effects_may_not_turn_stateless():
+    program = main(branches("If", "%p", "B", op("One", "->"), ""))
+    assert kinds(program, program.replace("= false", "= true")) == {"lost-effect"}
+
+
+def test_the_shape_that_is_ensured_counts():
+    def program(size):
+        shape = f"shape = #tf_type.shape<{size}>"
+        body = op("EnsureShape", "tensor<*xf32> -> tensor<4xf32>", "%x", to="%r", attributes=shape)
+        return main(body, "tensor<4xf32>", "%x: tensor<*xf32>")
+
+    assert compare(program(4), program(5)).verdict is not Verdict.NO_DIFFERENCE
+
+
 def test_equal_samples_are_no_proof():
     result = compare(formula("Neg(Neg(x))", "F"), formula("x", "F"))
     assert str(result) == "no difference found on 1 path (a test, not a proof)"
