@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from eqsat.ir.core import Operation
 from eqsat.passes.job import Job
+from eqsat.passes.ordering import conflict
+from eqsat.tf.op_effects import is_handle
 from eqsat.tf.ops import MAP_MARKER, is_marked
+from eqsat.tf.resources import Footprint, locks
 from eqsat.tf.stateless import Claims
 
 
@@ -20,6 +24,7 @@ def require_splittable(job: Job) -> None:
                 "put it in a cluster on a CPU mesh, or lower the mesh's cluster to a TPU cluster",
             )
         hosted += marked
+        _refuse_lost_handles(job, [inner for op in marked for inner in op.walk()])
     for op in claims.run_by(hosted):
         if MAP_MARKER in op.attributes and any(map(is_marked, job.sites.ancestors(op))):
             message = "map_outside_compilation inside control flow is not implemented."
@@ -31,3 +36,24 @@ def require_splittable(job: Job) -> None:
                 f"{module.locate(effect).line}, which the host would reorder or drop",
                 "set is_stateless = false, or use tf.StatefulPartitionedCall",
             )
+
+
+def _refuse_lost_handles(job: Job, host: list[Operation]) -> None:
+    """TensorFlow takes a handle that a loop carries for a new one, which gives no edge."""
+    for loop in host:
+        if loop.name != "tf.WhileRegion" or not any(map(is_handle, loop.operands)):
+            continue
+        held, inside = _handle_locks(job.effects.footprint(loop)), set(loop.walk())
+        for op in host:
+            is_apart = op not in inside and set(op.operands).isdisjoint(loop.results)
+            if is_apart and conflict(held, _handle_locks(job.effects.own(op))):
+                raise job.module.error(
+                    loop,
+                    f"'{loop.name}' op carries a handle, so the host would not keep it in order "
+                    f"with {op.name} at line {job.module.locate(op).line}",
+                    "use the handle from outside the loop, as TensorFlow's -canonicalize arranges",
+                )
+
+
+def _handle_locks(footprint: Footprint) -> Footprint:
+    return locks({resource: mode for resource, mode in footprint.items() if resource.has_handle})

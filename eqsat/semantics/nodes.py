@@ -69,10 +69,13 @@ class Nodes:
         )
 
     def _accesses(self, ops: Iterable[Operation], made: set[Value]) -> Iterator[Access]:
-        """Control flow writes the handles that it takes. A handle made inside may name anything."""
+        """A call writes the handles that it takes, and a handle made inside may name anything.
+
+        To TensorFlow a handle that a `tf.WhileRegion` carries is a new one, and orders nothing.
+        """
         for op in ops:
             step = self._program.step(op)
-            touched = handles(op) if step.action is Action.CONTROL else step.accesses
+            touched = handles(op) if _passes_handles(step) else step.accesses
             if touched is None:
                 yield _UNKNOWN
             for access in touched or ():
@@ -95,3 +98,7 @@ class Nodes:
                 found.add(_UNKNOWN)
             self._functions[name] = found
         return self._functions[name]
+
+
+def _passes_handles(step: Step) -> bool:
+    return step.action is Action.CONTROL and step.name != "tf.WhileRegion"

@@ -85,3 +85,21 @@ def test_a_mapped_op_does_not_ride_to_the_head_in_a_branch():
     module = before_a_host_read(claims(f", {HOST}", mapped)[0])
     with pytest.raises(eqsat.EqsatError, match=r":6:1: error: .* inside control flow"):
         partition(module)
+
+
+@pytest.mark.parametrize("handle", ["%v", "%carried"])
+def test_a_host_loop_that_carries_a_handle_is_refused_if_only_that_orders_it(handle):
+    body = f"""%carried = "tf.WhileRegion"(%v) ({{
+    ^bb0(%h: {VARIABLE}):
+      "tf.Yield"(%p) : (tensor<i1>) -> ()
+    }}, {{
+    ^bb0(%h: {VARIABLE}):
+      {WRITE.replace("%v", "%h")}
+      "tf.Yield"(%h) : ({VARIABLE}) -> ()
+    }}) {{is_stateless = false, {HOST}}} : ({VARIABLE}) -> {VARIABLE}
+    %out = "tf.ReadVariableOp"({handle}) {{{HOST}}} : ({VARIABLE}) -> {F}"""
+    if handle == "%carried":
+        assert partition(cluster(ARGUMENTS, body)).traffic.round_trips == 0
+        return
+    with pytest.raises(eqsat.EqsatError, match=r":5:\d+: error: .* carries a handle"):
+        partition(cluster(ARGUMENTS, body))

@@ -308,3 +308,18 @@ def test_the_optimiser_is_held_to_the_order_of_an_unregistered_op():
     after = module(main(split(effect("unregistered"), effect("outfeed"))))
     findings = eqsat.check(before, after, ops=promised_ops(before, BUILT_IN_OPS)).findings
     assert [finding.kind for finding in findings] == ["order"]
+
+
+def test_a_handle_that_a_host_loop_carries_orders_nothing():
+    def carrying(marker):
+        return f"""%end = "tf.WhileRegion"(%v) ({{
+        ^bb0(%h: R):
+          {op("Custom", "-> B", to="%go", attributes="is_stateless = true")}"tf.Yield"(%go) : (B) -> ()
+        }}, {{
+        ^bb0(%h: R):
+          {op("AssignVariableOp", "R, F ->", "%h", "%x")}"tf.Yield"(%h) : (R) -> ()
+        }}) {{is_stateless = false{marker}}} : (R) -> R
+        """
+
+    before = main(cluster(carrying(f", {HOST}") + effect("read", HOST)))
+    assert kinds(before, main(launch(carrying("") + effect("read")))) == {"race"}
