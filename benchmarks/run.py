@@ -12,8 +12,10 @@ import platform
 import subprocess
 import sys
 import tempfile
+import timeit
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -152,7 +154,20 @@ def hard_shapes(_: int, folder: Path) -> Iterator[Row]:
         yield [shape, f"{size:,}", slowest, seconds, f"{ratio:.1f} ({worst})", f"{memory:.0f}"]
 
 
-TABLES = {table.__name__: table for table in (whole_process, in_process, growth, hard_shapes)}
+def repeated_block(repeats: int, _: Path) -> Iterator[Row]:
+    """`partition --placement free` on the shape `reductions`, in a warm process."""
+    yield ["Blocks", "Cost", "Cost for each", "Against the baseline", "Proven", "ms", "ms for each"]
+    for blocks in (1, 16, 256):
+        module = eqsat.parse(shapes.reductions(10 * blocks))
+        run = partial(eqsat.partition_module, module, placement="free")
+        result, ms = run(), 1000 * min(timeit.repeat(run, repeat=repeats, number=1))
+        cost, proven = result.traffic.cost, "yes" if result.proven_optimal else "no"
+        costs = [f"{cost:,.1f}", f"{cost / blocks:,.2f}", f"{cost / result.baseline.cost:.4f}"]
+        yield [str(blocks), *costs, proven, f"{ms:,.0f}", f"{ms / blocks:.1f}"]
+
+
+SECTIONS = whole_process, in_process, growth, hard_shapes, repeated_block
+TABLES = {table.__name__: table for table in SECTIONS}
 
 
 def main() -> None:

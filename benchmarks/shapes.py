@@ -183,6 +183,48 @@ def nested(size: int) -> str:
     return program(lines, "%v0_0")
 
 
+def reductions(size: int) -> str:
+    """A loop of ten trips over one layer after another. The host prints three figures for each."""
+    big, small, index = "tensor<128x128xf32>", "tensor<f32>", "tensor<i32>"
+    text, count = "tensor<!tf_type.string>", max(size // 10, 1)
+    numbers = {"%zero": (0, index), "%one": (1, index), "%n": (10, index)}
+    numbers |= {"%axes": ([0, 1], "tensor<2xi32>"), "%w": (0.5, big)}
+    lines = [
+        op(v, "tf.Const", [], f"{{value = dense<{n}> : {t}}}", t) for v, (n, t) in numbers.items()
+    ]
+    lines += [
+        '%loop:2 = "tf.WhileRegion"(%zero, %w) ({',
+        f"^bb0(%i: {index}, %v0: {big}):",
+        f'%more = "tf.Less"(%i, %n) : ({index}, {index}) -> tensor<i1>',
+        op("", "tf.Yield", ["%more"], type="tensor<i1>"),
+        "}, {",
+        f"^bb0(%i: {index}, %v0: {big}):",
+    ]
+    for i in range(count):
+        reduced = {"Mean": f"%q{i}", "Max": f"%b{i}", "Min": f"%v{i + 1}"}
+        lines += [
+            op(f"%m{i}", "tf.MatMul", [f"%v{i}", "%w"], type=big),
+            op(f"%b{i}", "tf.AddV2", [f"%m{i}", f"%v{i}"], type=big),
+            op(f"%v{i + 1}", "tf.Relu", [f"%b{i}"], type=big),
+            op(f"%q{i}", "tf.Square", [f"%v{i + 1}"], MARK, big),
+            *[
+                f'%{name}{i} = "tf.{name}"({x}, %axes) {MARK} : ({big}, tensor<2xi32>) -> {small}'
+                for name, x in reduced.items()
+            ],
+            op(f"%r{i}", "tf.Sqrt", [f"%Mean{i}"], MARK, small),
+            f'%s{i} = "tf.StringFormat"(%r{i}, %Max{i}, %Min{i}) {MARK} '
+            f": ({small}, {small}, {small}) -> {text}",
+            op("", "tf.PrintV2", [f"%s{i}"], MARK, text),
+        ]
+    lines += [
+        op("%j", "tf.AddV2", ["%i", "%one"], type=index),
+        f'"tf.Yield"(%j, %v{count}) : ({index}, {big}) -> ()',
+        f"}}) {{is_stateless = false}} : ({index}, {big}) -> ({index}, {big})",
+        f'%last = "tf.Summarise"(%loop#1) : ({big}) -> {T}',
+    ]
+    return program(lines, "%last")
+
+
 def constant(size: int) -> str:
     """A marked constant of 500 bytes for each op asked for: 50 MB at 100,000."""
     count = size * 500 // 8
@@ -199,7 +241,7 @@ SHAPES: dict[str, Callable[[int], str]] = {
     shape.__name__: shape
     for shape in (
         *(ordinary, transfers, chain, fan_out, fan_in, edges, conditionals, dynamic),
-        *(functions, call_chain, nested, constant),
+        *(functions, call_chain, nested, reductions, constant),
     )
 }
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import eqsat
-from eqsat.partition.result import Partitioned
+from eqsat.targets.tpu.result import Partitioned
 
 WORKLOADS = Path(__file__).parents[1] / "examples" / "workloads"
 MODES = {

@@ -22,10 +22,10 @@ if TYPE_CHECKING:
     from eqsat.ir.core import Module as Module
     from eqsat.ir.diagnostics import Diagnostic as Diagnostic
     from eqsat.ir.diagnostics import EqsatError as EqsatError
-    from eqsat.partition.api import partition_module as partition_module
     from eqsat.partition.cost import CostModel as CostModel
     from eqsat.report.page import html_report as html_report
     from eqsat.semantics import check as check
+    from eqsat.targets.tpu.api import partition_module as partition_module
     from eqsat.tf.declarations import load_ops as load_ops
     from eqsat.workbench.api import check_rules as check_rules
     from eqsat.workbench.api import explain as explain
@@ -52,7 +52,7 @@ _HOMES = {
     "load_ops": "tf.declarations",
     "parse": "api",
     "parse_file": "api",
-    "partition_module": "partition.api",
+    "partition_module": "targets.tpu.api",
     "print_module": "api",
     "run_batch": "batch.api",
     "run_passes": "api",

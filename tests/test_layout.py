@@ -20,9 +20,10 @@ LAYERS = [
     {"syntax"},
     {"semantics", "files"},
     {"engine"},
+    {"partition"},
     {"passes"},
     {"api", "dtensor"},
-    {"partition"},
+    {"targets"},
     {"fuzz", "report", "batch", "workbench"},
     {"cli", "__main__"},
 ]

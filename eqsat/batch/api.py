@@ -15,7 +15,7 @@ from eqsat.engine.views import require_value_view
 from eqsat.ir.core import Syntax
 from eqsat.ir.diagnostics import Location
 from eqsat.partition.cost import CostModel
-from eqsat.partition.result import Options
+from eqsat.partition.problem import Options
 from eqsat.passes.job import Settings
 from eqsat.passes.pipeline import pass_names, require_readers
 from eqsat.tf.meshes import Mesh

@@ -9,10 +9,10 @@ from eqsat.batch.recipe import Product
 from eqsat.batch.records import Cause
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Diagnostic, Location
-from eqsat.partition.optimiser import optimise
-from eqsat.partition.result import Options
+from eqsat.partition.problem import Options
 from eqsat.passes.job import Settings
 from eqsat.syntax import print_module
+from eqsat.targets.tpu.api import partition_with
 
 
 class Optimiser(NamedTuple):
@@ -22,7 +22,7 @@ class Optimiser(NamedTuple):
 
     def run(self, text: str, name: str, settings: Settings) -> Product:
         source = parse(text, name)
-        result = optimise(source, self.options, settings, self.syntax)
+        result = partition_with(source, self.options, settings, self.syntax)
         diagnostics = [*dict.fromkeys([*settings.diagnostics, *result.notes])]
         is_refused = any(each.severity == "error" for each in diagnostics)
         cause: Cause | None = "refused" if is_refused else None
@@ -33,8 +33,8 @@ class Optimiser(NamedTuple):
         return Product(output, cause, tuple(diagnostics), result.report())
 
     def _doubt(self, before: Module, after: Module, settings: Settings) -> tuple[Cause, str] | None:
-        from eqsat.partition.verdict import check_result
         from eqsat.semantics import Verdict
+        from eqsat.targets.tpu.verdict import check_result
 
         outcome = check_result(before, after, self.options, settings)
         if outcome.verdict is Verdict.NO_DIFFERENCE:

@@ -37,10 +37,13 @@ def local_rules(
     try:
         files = {path: os.path.join(folder, f"{n}.user") for n, path in enumerate(rules.files)}
         built_in = texts[: len(texts) - len(files)]
-        copies = [os.path.join(folder, os.path.basename(path)) for path, _ in built_in]
+        copies = [
+            os.path.join(folder, os.path.relpath(path, rules.directory)) for path, _ in built_in
+        ]
         originals = {}
         for copy, (path, text) in zip([*copies, *files.values()], texts, strict=True):
             originals[copy] = path
+            os.makedirs(os.path.dirname(copy), exist_ok=True)
             with open(copy, "wb") as file:
                 file.write(text.encode("utf-8", "surrogateescape"))
         directory = None if rules.directory is None else folder

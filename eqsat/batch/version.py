@@ -18,7 +18,7 @@ def version() -> str:
     for folder, pattern in [
         (package, "**/[!.]*.py"),
         (package, "**/[!.]*.tsv"),
-        (Path(rules_directory(RuleOptions())), "[!.]*.egg"),
+        (Path(rules_directory(RuleOptions())), "**/[!.]*.egg"),
     ]:
         for path in sorted(folder.glob(pattern)):
             digest.update(path.relative_to(folder).as_posix().encode() + b"\0" + path.read_bytes())

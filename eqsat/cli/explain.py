@@ -6,11 +6,12 @@ import argparse
 import json
 import sys
 
-from eqsat.cli import numbers
+from eqsat.cli import numbers, partition
 from eqsat.cli import options as shared
 from eqsat.files import read_module, write_text
 from eqsat.ir.diagnostics import Location, error_at
-from eqsat.passes.pipeline import SATURATE, require_readers
+from eqsat.partition.problem import Options
+from eqsat.passes.pipeline import SATURATE
 from eqsat.workbench import drawing
 from eqsat.workbench.explain import FORMAT_VERSION, Explanation, explanations, select
 from eqsat.workbench.why_not import why_not
@@ -30,6 +31,8 @@ def build_parser() -> shared.Parser:
     add("--json", action="store_true", help="write JSON")
     add("--draw", metavar="FILE", help="draw the e-graph around the first op, as .dot or .svg")
     add("--depth", type=numbers.count, default=drawing.DEPTH, help="to draw (default %(default)s)")
+    add("--partition", action="store_true", help="explain `eqsat partition` instead of passes")
+    partition.add_options(parser)
     shared.add_syntax(parser)
     shared.add_rule_options(parser)
     shared.add_statistics(parser)
@@ -46,8 +49,12 @@ def main(arguments: list[str]) -> int:
     settings = shared.settings_from(parser, options)
     if options.why_not is not None:
         shared.require_named(parser, settings.rules, [options.why_not])
-    passes = options.passes or [SATURATE]
-    require_readers(passes, settings.rules)
+    chosen = partition.options_from(options)
+    if options.passes and options.partition:
+        parser.error("--partition goes with no pass")
+    if chosen != Options() and not options.partition:
+        parser.error("the options of `eqsat partition` need --partition")
+    passes = chosen if options.partition else options.passes or [SATURATE]
     module = read_module(options.file)
     if options.why_not is not None:
         answers = why_not(module, passes, options.why_not, settings, options.syntax)

@@ -10,10 +10,11 @@ from eqsat.cli import options as shared
 from eqsat.files import read_module, write_text
 from eqsat.ir.core import Module
 from eqsat.partition.cost import CostModel
-from eqsat.partition.optimiser import optimise
-from eqsat.partition.result import Options, Partitioned
+from eqsat.partition.problem import Options
 from eqsat.passes.job import Settings
 from eqsat.syntax import print_module
+from eqsat.targets.tpu.api import partition_with
+from eqsat.targets.tpu.result import Partitioned
 
 _DIFFERENT, _UNDECIDED = 1, 3
 
@@ -22,6 +23,18 @@ def build_parser() -> shared.Parser:
     summary = "Split each cluster between host and device, with as little traffic as possible."
     parser = shared.Parser("partition", summary)
     shared.add_input_and_output(parser)
+    add_options(parser)
+    add = parser.add_argument
+    add("--check", action="store_true", help="compare the result with the input, as eqsat check")
+    add("--report", metavar="FILE", help="write the figures as JSON, or as a page if FILE.html")
+    add("-q", "--quiet", action="store_true", help="do not print the table")
+    shared.add_syntax(parser)
+    shared.add_rule_options(parser)
+    shared.add_statistics(parser)
+    return parser
+
+
+def add_options(parser: shared.Parser) -> None:
     add = parser.add_argument
     add(
         "--placement",
@@ -34,13 +47,6 @@ def build_parser() -> shared.Parser:
     add("--no-move-gathers", action="store_true", help="with free: host gathers run as written")
     add("--strict-order", action="store_true", help="order conflicting effects across the sides")
     add("--cost-model", metavar="FILE", help="prices, odds and limits, in TOML")
-    add("--check", action="store_true", help="compare the result with the input, as eqsat check")
-    add("--report", metavar="FILE", help="write the figures as JSON, or as a page if FILE.html")
-    add("-q", "--quiet", action="store_true", help="do not print the table")
-    shared.add_syntax(parser)
-    shared.add_rule_options(parser)
-    shared.add_statistics(parser)
-    return parser
 
 
 def options_from(flags: argparse.Namespace) -> Options:
@@ -61,7 +67,7 @@ def main(arguments: list[str]) -> int:
     settings = shared.settings_from(parser, flags)
     options = options_from(flags)
     source = read_module(flags.file)
-    result = optimise(source, options, settings, flags.syntax)
+    result = partition_with(source, options, settings, flags.syntax)
     for diagnostic in dict.fromkeys([*settings.diagnostics, *result.notes]):
         print(diagnostic, file=sys.stderr)
     shared.report_statistics(flags, settings.statistics)
@@ -85,8 +91,8 @@ def _report(result: Partitioned, path: str) -> str:
 
 
 def _check(source: Module, result: Module, options: Options, settings: Settings) -> int:
-    from eqsat.partition.verdict import check_result
     from eqsat.semantics import Verdict
+    from eqsat.targets.tpu.verdict import check_result
 
     outcome = check_result(source, result, options, settings)
     print(outcome, file=sys.stderr)

@@ -159,18 +159,6 @@ _TABLES: dict[str, Callable[[_Encoder], list[Row]]] = {
 }
 
 
-def is_dynamic(type: str) -> bool:
-    """Whether some dimension is unknown, or a resource or variant does not say what it holds."""
-    tensor = types.as_tensor(type)
-    if tensor is None:
-        return False
-    if types.element_kind(type) in (types.RESOURCE, types.VARIANT):
-        held = types.subtypes(type)
-        if not held or any(map(is_dynamic, held)):
-            return True
-    return tensor.static_shape is None
-
-
 def _shape(type: str) -> types.Shape | None:
     tensor = types.as_tensor(type)
     return None if tensor is None else tensor.shape
@@ -188,8 +176,8 @@ def _dimensions(type: str) -> list[Row]:
 _TYPE_TABLES: dict[str, Callable[[str], Iterable[Row]]] = {
     "element-kind": lambda type: [(types.element_kind(type),)],
     "subtype-kind": lambda type: [(types.element_kind(held),) for held in types.subtypes(type)],
-    "static-type": lambda type: [] if is_dynamic(type) else [()],
-    "dynamic-type": lambda type: [()] if is_dynamic(type) else [],
+    "static-type": lambda type: [] if types.is_dynamic(type) else [()],
+    "dynamic-type": lambda type: [()] if types.is_dynamic(type) else [],
     "rank": lambda type: _length(_shape(type)),
     "dimension": _dimensions,
     "tuple-size": lambda type: _length(types.as_tuple(type)),

@@ -30,6 +30,9 @@ class Facts:
     def __getitem__(self, table: str) -> list[Row]:
         return self._tables[table]
 
+    def names(self) -> list[str]:
+        return list(self._tables)
+
     def files(self) -> Iterator[tuple[str, bytes]]:
         """Each table's name, and its rows as a file."""
         for name, rows in self._tables.items():

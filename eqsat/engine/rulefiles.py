@@ -39,7 +39,11 @@ class RuleOptions(NamedTuple):
 
     @property
     def built_in_only(self) -> bool:
-        return not self.files and self.directory is None and self.edit is None
+        return not self.has_own and self.edit is None
+
+    @property
+    def has_own(self) -> bool:
+        return bool(self.files) or self.directory is not None
 
 
 class Form(NamedTuple):
@@ -94,7 +98,7 @@ def built_in_files(names: Iterable[str], options: RuleOptions) -> list[RuleFile]
     folder = rules_directory(options)
     files = [read_rule_file(os.path.join(folder, f"{name}.egg")) for name in names]
     if options.directory is not None:
-        files = [file._replace(is_edited=not _is_shipped(file)) for file in files]
+        files = [file._replace(is_edited=not _is_shipped(file, folder)) for file in files]
     return files if options.edit is None else [options.edit(file) for file in files]
 
 
@@ -112,8 +116,8 @@ def is_whole(name: str, options: RuleOptions) -> bool:
     return all(rule.name not in options.disabled for file in files for rule in file.rules)
 
 
-def _is_shipped(file: RuleFile) -> bool:
-    path = os.path.join(rules_directory(RuleOptions()), os.path.basename(file.path))
+def _is_shipped(file: RuleFile, folder: str) -> bool:
+    path = os.path.join(rules_directory(RuleOptions()), os.path.relpath(file.path, folder))
     return os.path.isfile(path) and read_rule_file(path).text == file.text
 
 
@@ -124,10 +128,14 @@ def user_files(options: RuleOptions) -> list[RuleFile]:
 def all_files(options: RuleOptions) -> list[RuleFile]:
     """Every built-in file, whichever pass it serves, and then the user's."""
     folder = rules_directory(options)
-    try:
-        names = sorted(name[:-4] for name in os.listdir(folder) if name.endswith(".egg"))
-    except OSError as error:
-        raise _unreadable(folder, error) from None
+
+    def refuse(error: OSError) -> None:
+        raise _unreadable(folder, error)
+
+    paths = [
+        os.path.join(at, name) for at, _, each in os.walk(folder, onerror=refuse) for name in each
+    ]
+    names = sorted(os.path.relpath(path, folder)[:-4] for path in paths if path.endswith(".egg"))
     return built_in_files(names, options) + user_files(options)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
@@ -31,6 +31,12 @@ class Limits(NamedTuple):
     seconds: float = 30.0
     megabytes: int = 512
     """Memory that a user's rules may add."""
+
+    def widened(self, size: int) -> Limits:
+        """For an analysis, which takes iterations and rows in proportion to its program's size."""
+        nodes, iterations, seconds, megabytes = map(max, self, Limits())
+        nodes = 10 * int(nodes) + 50 * size
+        return Limits(nodes, int(iterations) + 4 * size, seconds + size / 1000, int(megabytes))
 
 
 class Stop(NamedTuple):
@@ -106,6 +112,8 @@ class Statistics:
         self.iterations: list[Iteration] = []
         self.stops: list[Stop] = []
         self.user_rules: set[str] = set()
+        self.makers: Callable[[tuple[Hashable, ...]], tuple[str, ...]] | None = None
+        """While rules are traced, which of them built a term of the last e-graph."""
 
     def record(self, progress: Progress, rule: str = "") -> None:
         """Add a step. `rule` is its only rule, for which egglog has names of its own."""

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
-from eqsat.ir.core import Block, Module, Operation, Value
+from eqsat.ir.core import Block, Module, Operation, Region, Value
 from eqsat.ir.structure import TERMINATORS
 
 
@@ -19,6 +19,27 @@ def captured(op: Operation) -> Iterable[Value]:
     blocks = [block for each in nested if each.regions for block in each.blocks]
     inner.update([value for block in blocks for value in block.arguments])
     return dict.fromkeys([v for each in nested for v in each.operands if v not in inner])
+
+
+def substitute(
+    op: Operation,
+    renamed: Mapping[Value, Value],
+    expand: Callable[[Operation], Sequence[Operation] | None] | None = None,
+) -> Operation:
+    """`op` with other operands at any depth, and the ops for which `expand` has others replaced."""
+    if (not op.regions or not (renamed or expand)) and renamed.keys().isdisjoint(op.operands):
+        return op
+
+    def block(old: Block) -> Block:
+        ops = [
+            new
+            for each in old.operations
+            for new in (expand and expand(each)) or [substitute(each, renamed, expand)]
+        ]
+        return Block(old.arguments, ops)
+
+    regions = [Region([block(each) for each in region.blocks]) for region in op.regions]
+    return op.replace(operands=[renamed.get(v, v) for v in op.operands], regions=regions)
 
 
 class Sites:

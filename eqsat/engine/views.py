@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -17,9 +18,13 @@ from eqsat.engine.rulefiles import (
 from eqsat.engine.sexpressions import Call, read_expressions
 from eqsat.ir.diagnostics import Source, error_at
 
-View = Literal["value", "statement"]
+View = Literal["value", "statement", "placement"]
 
-SCHEMAS: dict[View, tuple[str, ...]] = {"value": ("values",), "statement": ("module", "statements")}
+SCHEMAS: dict[View, tuple[str, ...]] = {
+    "value": ("values",),
+    "statement": ("module", "statements"),
+    "placement": ("schema/placement",),
+}
 ALGEBRA = "algebra"
 
 _DECLARATIONS = ("sort", "datatype", "datatype*", "constructor", "function", "relation")
@@ -70,14 +75,14 @@ def files_in(view: View, options: RuleOptions) -> list[RuleFile]:
     files = [file for file, views in views_of(options) if view in views]
     if options.edit is not None:
         files = [options.edit(file) for file in files]
-    watch = [f"{view}-types"] if any(file.rules for file in files) else []
+    watch = [f"{view}-types"] if view != "placement" and any(file.rules for file in files) else []
     return built_in_files(watch, options) + files
 
 
 def require_value_view(options: RuleOptions, placement: str, algebra: bool) -> None:
     """Refuse a user's rule file that the optimiser, with these options, would not run."""
     for file, views in views_of(options):
-        if file.forms and "value" not in views:
+        if file.forms and views == ("statement",):
             raise error_at(
                 file.locate([*file.rules, *file.forms][0].start),
                 "the optimiser does not run this file, which is written in the statement view",
@@ -134,8 +139,17 @@ def views_of(options: RuleOptions) -> list[tuple[RuleFile, tuple[View, ...]]]:
         if view is not None:
             known[view] |= declared([file])
         found.append(view)
-    seen = tuple(view for view in SCHEMAS if view in found) or tuple(SCHEMAS)
-    return [(file, (view,) if view else seen) for file, view in zip(files, found, strict=True)]
+
+    def beside_others(file: RuleFile) -> tuple[View, ...]:
+        has_prices = not _IN_BOTH.isdisjoint(names_in(file).used)
+        seen = [
+            view for view in SCHEMAS if view in found and (view != "placement" or not has_prices)
+        ]
+        return tuple(seen) or ("value", "statement")
+
+    return [
+        (f, (view,) if view else beside_others(f)) for f, view in zip(files, found, strict=True)
+    ]
 
 
 def _view_by_schema(file: RuleFile, known: dict[View, set[str]]) -> View | None:
@@ -146,7 +160,7 @@ def _view_by_schema(file: RuleFile, known: dict[View, set[str]]) -> View | None:
     ]
     evidence = sorted(filter(None, firsts))
     if len(evidence) > 1:
-        (_, first, view), (offset, second, other) = evidence
+        (_, first, view), (offset, second, other), *_ = evidence
         raise error_at(
             file.locate(offset),
             f"'{second}' belongs to the {other} view, but '{first}' above to the {view} view",
@@ -160,4 +174,9 @@ def _view_by_other_files(file: RuleFile, own: set[str], options: RuleOptions) ->
     if names & declared(built_in_files([ALGEBRA], options)):
         return "value"
     built_in = all_files(options._replace(files=())) if file.rules else []
+    placing = [
+        each for each in built_in if os.path.basename(os.path.dirname(each.path)) == "partition"
+    ]
+    if names & declared(placing):
+        return "placement"
     return "statement" if names & declared(built_in) else None

@@ -30,7 +30,7 @@ class Exact(Generic[N]):
     """
 
     def __init__(self, graph: Graph[N], roots: Sequence[int], work: int = WORK) -> None:
-        """Raises `NoTerm`. `work` bounds the solver's steps in each independent part."""
+        """Raises `NoTerm`. `work` bounds the solver's effort on each independent part."""
         self.roots = roots
         self.program = Program(work)
         self._greedy = greedy(graph, tree_cost)[0]

@@ -16,8 +16,12 @@ from typing import Any, NamedTuple
 Terms = Iterable[tuple[int, float]]
 """Variables with their coefficients."""
 
-WORK = 400
-"""The steps that a part may take, whatever its size. A step is a round of cuts or a branch."""
+WORK = 300_000
+"""For each part: the steps of the search, times its rows and variables.
+
+A step is a round of cuts or a branch. The first few, which simplify the part, are always taken.
+"""
+_FIRST_STEPS, _MOST_STEPS = 2, 1000
 
 _ITERATIONS = 10
 """The simplex iterations that a relaxation may take, for each of its rows and variables."""
@@ -165,16 +169,17 @@ class Program:
         import highspy
 
         columns = [column for part in parts for column in part.columns]
-        steps = count()
+        size = sum([part.size for part in parts])
+        steps, most = count(), _FIRST_STEPS + min(self._work // size, _MOST_STEPS)
 
         def stop_at_limit(event: Any) -> None:
-            if next(steps) >= self._work:
+            if next(steps) >= most:
                 event.interrupt()
 
         solver = highspy.Highs()  # type: ignore[no-untyped-call]
         for name, setting in _OPTIONS.items():
             solver.setOptionValue(name, setting)
-        solver.setOptionValue("simplex_iteration_limit", _ITERATIONS * sum([p.size for p in parts]))
+        solver.setOptionValue("simplex_iteration_limit", _ITERATIONS * size)
         solver.cbMipInterrupt.subscribe(stop_at_limit)
         solver.passModel(self._model(columns, [r for part in parts for r in part.rows], branch))
         solver.run()

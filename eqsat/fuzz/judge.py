@@ -17,8 +17,7 @@ from eqsat.fuzz.survey import Survey
 from eqsat.fuzz.target import Outcome, Partition, Target
 from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import EqsatError
-from eqsat.partition.result import Options, Partitioned
-from eqsat.partition.verdict import promised_ops
+from eqsat.partition.problem import Options
 from eqsat.passes.job import Settings
 from eqsat.passes.pipeline import (
     deep_recursion,
@@ -30,6 +29,8 @@ from eqsat.passes.pipeline import (
 from eqsat.passes.runner import Runner
 from eqsat.semantics import check
 from eqsat.syntax import print_module
+from eqsat.targets.tpu.result import Partitioned
+from eqsat.targets.tpu.verdict import promised_ops
 
 OUTPUT = "<output>"
 """Stands for the transformed program in messages."""
@@ -229,11 +230,11 @@ class _Trial:
         return outcome
 
     def _partition(self, settings: Settings) -> Partitioned:
-        from eqsat.partition.optimiser import optimise
+        from eqsat.targets.tpu.api import partition_with
 
         placement, algebra = self.target.partition or Partition()
         options = Options(placement, algebra, self.target.strict_order)
-        return optimise(self.program, options, settings, self.program.syntax)
+        return partition_with(self.program, options, settings, self.program.syntax)
 
     def _plain_pipeline_refuses(self) -> bool:
         plain = Target(PLAIN_PIPELINE, syntax=self.program.syntax, ops=self.target.ops)

@@ -109,3 +109,15 @@ def function_type(inputs: Iterable[str], outputs: Sequence[str]) -> str:
     bare = len(outputs) == 1 and not outputs[0].startswith("(")
     results = outputs[0] if bare else f"({', '.join(outputs)})"
     return f"({', '.join(inputs)}) -> {results}"
+
+
+def is_dynamic(type: str) -> bool:
+    """Whether some dimension is unknown, or a resource or variant does not say what it holds."""
+    tensor = as_tensor(type)
+    if tensor is None:
+        return False
+    if element_kind(type) in (RESOURCE, VARIANT):
+        held = subtypes(type)
+        if not held or any(map(is_dynamic, held)):
+            return True
+    return tensor.static_shape is None

@@ -1,1 +1,1 @@
-"""The optimiser behind `eqsat partition`. docs/partition.md is the guide."""
+"""The optimiser, for any target: from a `Problem` to a priced `Schedule`."""

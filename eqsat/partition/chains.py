@@ -4,53 +4,61 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from eqsat.engine.value_graph import Node
-from eqsat.partition.choices import COMPUTE, DOWN, RUN, Choices
+from eqsat.ir.core import Operation
+from eqsat.partition.graph import COMPUTE, DOWN, RUN, PlacementGraph
 from eqsat.partition.levels import Levelled
-from eqsat.partition.result import Link, RoundTrip
-from eqsat.partition.schedule import Exchange, Schedule
-from eqsat.partition.skeleton import HOST
+from eqsat.partition.problem import DEVICE, HOST, Side
+from eqsat.partition.scheduler import Order, Turn
 
 
-def explain(choices: Choices, chosen: Levelled, schedule: Schedule) -> Iterator[RoundTrip]:
+class Chain(NamedTuple):
+    runs: float
+    """How often the round trip happens in one call."""
+    links: list[tuple[Side, str, Operation]]
+    """The side, name and source of ops that each need the one before: from the previous reply or
+    the device, through the host, to the device op that waits."""
+
+
+def chains(graph: PlacementGraph, chosen: Levelled, order: Order) -> Iterator[Chain]:
     users = defaultdict(list)
-    for goal, needs in chosen.needs.items():
+    for eclass, needs in chosen.needs.items():
         for need in needs:
-            users[need].append(goal)
-    for block, steps in schedule.steps.items():
+            users[need].append(eclass)
+    for block, steps in order.steps.items():
         for step in steps:
-            if isinstance(step, Exchange) and step.downs:
+            if isinstance(step, Turn) and step.downs:
                 reply = max(step.downs, key=chosen.level.__getitem__)
-                goals = [*reversed(_behind(choices, chosen, reply)), *users[reply][:1]]
-                links = [_link(choices, chosen, goal) for goal in goals if _is_op(chosen, goal)]
-                yield RoundTrip(choices.skeleton.survey.runs[block], tuple(links))
+                path = [*reversed(_behind(graph, chosen, reply)), *users[reply][:1]]
+                links = [_link(graph, chosen, eclass) for eclass in path if _is_op(chosen, eclass)]
+                yield Chain(graph.problem.runs[block], links)
 
 
-def _is_op(chosen: Levelled, goal: int) -> bool:
-    return chosen.pick[goal].kind in (RUN, COMPUTE)
+def _is_op(chosen: Levelled, eclass: int) -> bool:
+    return chosen.choices[eclass].kind in (RUN, COMPUTE)
 
 
-def _behind(choices: Choices, chosen: Levelled, goal: int) -> list[int]:
-    """The latest need of each goal in turn, back to the previous reply or the first device op."""
+def _behind(graph: PlacementGraph, chosen: Levelled, eclass: int) -> list[int]:
+    """The latest need of each class in turn, back to the previous reply or the first device op."""
     path = []
-    while needs := chosen.needs[goal]:
-        goal = max(needs, key=lambda need: (chosen.level[need], bool(chosen.needs[need])))
-        if chosen.pick[goal].kind is DOWN:
+    while needs := chosen.needs[eclass]:
+        eclass = max(needs, key=lambda need: (chosen.level[need], bool(chosen.needs[need])))
+        if chosen.choices[eclass].kind is DOWN:
             break
-        path.append(goal)
+        path.append(eclass)
         if (
-            chosen.level[goal] <= 0
-            and choices.goals[goal].side is not HOST
-            and _is_op(chosen, goal)
+            chosen.level[eclass] <= 0
+            and graph.classes[eclass].side is not HOST
+            and _is_op(chosen, eclass)
         ):
             break
     return path
 
 
-def _link(choices: Choices, chosen: Levelled, goal: int) -> Link:
-    option = chosen.pick[goal]
-    op = choices.source_op(goal, option) or choices.skeleton.cluster
-    name = option.subject.name if isinstance(option.subject, Node) else op.name
-    location = choices.skeleton.survey.module.locate(op)
-    return Link("host" if choices.goals[goal].side is HOST else "device", name, location)
+def _link(graph: PlacementGraph, chosen: Levelled, eclass: int) -> tuple[Side, str, Operation]:
+    node = chosen.choices[eclass]
+    op = graph.source_op(eclass, node) or graph.shape.cluster
+    name = node.subject.name if isinstance(node.subject, Node) else op.name
+    return min(graph.classes[eclass].side, DEVICE), name, op

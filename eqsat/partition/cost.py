@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -125,14 +125,39 @@ def static_bytes(type: str) -> int | None:
     return min(width * math.prod(tensor.static_shape), _MOST_BYTES)
 
 
-def is_data(type: str) -> bool:
-    """Whether the model charges for such a value at a cluster's edge: not strings or handles."""
-    return "!tf_type." not in type
+class Traffic(NamedTuple):
+    """Expected counts for one call and one replica."""
+
+    round_trips: float = 0
+    one_way: float = 0
+    tensors: float = 0
+    bytes: float = 0
+    host_work: float = 0
+    """Bytes that host ops read and write."""
+    cost: float = 0
+    held_bytes: float = 0
+    """The most that the device keeps alive at once, after its own last use, to send it later."""
+    dynamic_tensors: int = 0
+    """Crossing tensors of unknown size, each counted once."""
+    write_backs: float = 0
+    """Results of the host's work after a cluster that go to the device. No cluster waits."""
+    write_back_transfers: float = 0
+    """The transfers that carry them."""
 
 
-_NO_WORK = frozenset({"tf.Const", "tf.EnsureShape", "tf.Identity", "tf.IdentityN", "tf.Reshape"})
+def total(parts: Iterable[Traffic]) -> Traffic:
+    columns = zip(Traffic(), *parts, strict=True)
+    sums = Traffic._make([round(math.fsum(column), 6) for column in columns])
+    return sums._replace(dynamic_tensors=int(sums.dynamic_tensors))
 
 
-def work_bytes(name: str, *types: str) -> int:
-    """What an op with operands and results of these types reads and writes."""
-    return 0 if name in _NO_WORK else sum([static_bytes(type) or 0 for type in types])
+def priced(counts: Traffic, crossing: Sequence[tuple[str, float]], model: CostModel) -> Traffic:
+    """`counts` with its cost, given the type of each tensor that crosses and how often it does."""
+    tensors = math.fsum([times for _, times in crossing])
+    size = math.fsum([times * model.priced_bytes(type) for type, times in crossing])
+    together, each = model.write_back_prices()
+    cost = model.round_trip * counts.round_trips + model.one_way * counts.one_way
+    cost += model.tensor * tensors + model.link_byte * size + model.host_byte * counts.host_work
+    cost += together * counts.write_back_transfers + each * counts.write_backs
+    dynamic = sum([static_bytes(type) is None for type, _ in crossing])
+    return total([counts._replace(tensors=tensors, bytes=size, cost=cost, dynamic_tensors=dynamic)])

@@ -1,156 +1,112 @@
-"""Levels: how many round trips of its block must come before a goal is met."""
+"""Levels: how many round trips of its block must come before a class is at hand."""
 
 from __future__ import annotations
 
-import heapq
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from eqsat.extract.graph import Cycles, children_first, reachable
+from eqsat.extract.greedy import greedy
 from eqsat.ir.core import Block
-from eqsat.partition.choices import DOWN, INHERIT, UP, Choices, Option
+from eqsat.partition.graph import DOWN, FEE, INHERIT, UP, ENode, PlacementGraph
 
-Pick = dict[int, Option]
-"""An option for each goal, or at least for each that the roots need."""
+Choices = dict[int, ENode]
 
 
-def option_level(choices: Choices, goal: int, option: Option, level: Mapping[int, int]) -> int:
-    if option.kind is INHERIT:
-        return 0
-    latest = max([level[need] for need in option.needs], default=-1)
-    if option.kind is DOWN:
+def node_level(graph: PlacementGraph, eclass: int, node: ENode, level: Mapping[int, int]) -> int:
+    if node.kind is INHERIT or node.kind is FEE:
+        return -(node.kind is FEE)
+    latest = max([level[child] for child in node.children], default=-1)
+    if node.kind is DOWN:
         return latest + 1
-    return latest if latest >= 0 else 0 if option.kind is UP else choices.floor(goal)
+    return latest if latest >= 0 else 0 if node.kind is UP else graph.floor(eclass)
 
 
-def earliest(choices: Choices) -> tuple[Pick, dict[int, int]]:
-    """The lowest level of each goal that can be met, and options that reach it."""
-    return _best_first(
-        choices, lambda goal, option, rank: option_level(choices, goal, option, rank)
-    )
+def earliest(graph: PlacementGraph) -> tuple[Choices, dict[int, int]]:
+    """The lowest level of each class that can be had at all, and nodes that reach it."""
+    depth, level = graph.shape.depth, _Levels()
+
+    def rank(eclass: int, node: ENode, ranks: Mapping[int, tuple[int, int]]) -> tuple[int, int]:
+        level.ranks = ranks
+        return depth[graph.classes[eclass].block], node_level(graph, eclass, node, level)
+
+    choices, ranks = greedy(graph.nodes, rank)
+    return choices, {eclass: each for eclass, (_, each) in ranks.items()}
 
 
-def as_written(choices: Choices) -> Pick:
-    """The options that depart least from the source."""
+class _Levels(dict[int, int]):
+    ranks: Mapping[int, tuple[int, int]]
 
-    def changes(goal: int, option: Option, rank: Mapping[int, int]) -> int:
-        return max([rank[need] for need in option.needs], default=0) + option.is_new
-
-    return _best_first(choices, changes)[0]
+    def __missing__(self, eclass: int) -> int:
+        return self.ranks[eclass][1]
 
 
-def _best_first(
-    choices: Choices, rank_of: Callable[[int, Option, Mapping[int, int]], int]
-) -> tuple[Pick, dict[int, int]]:
-    """Knuth's generalisation of Dijkstra's algorithm. Goals come out after all that they need."""
-    depth = choices.skeleton.depth
-    pick: Pick = {}
-    rank: dict[int, int] = {}
-    watchers: defaultdict[int, list[tuple[int, int, int]]] = defaultdict(list)
-    ready: list[tuple[int, int, int, int]] = []
+def as_written(graph: PlacementGraph) -> Choices:
+    """The nodes that depart least from the source."""
 
-    def advance(goal: int, index: int, met: int) -> None:
-        option = choices.options[goal][index]
-        for position in range(met, len(option.needs)):
-            if option.needs[position] not in rank:
-                watchers[option.needs[position]].append((goal, index, position + 1))
-                return
-        entry = depth[choices.goals[goal].block], rank_of(goal, option, rank), goal, index
-        heapq.heappush(ready, entry)
+    def changes(_: int, node: ENode, ranks: Mapping[int, int]) -> int:
+        return max([ranks[child] for child in node.children], default=0) + node.is_new
 
-    for goal, options in enumerate(choices.options):
-        for index in range(len(options)):
-            advance(goal, index, 0)
-    while ready:
-        _, value, goal, index = heapq.heappop(ready)
-        if goal not in rank:
-            rank[goal], pick[goal] = value, choices.options[goal][index]
-            for watcher in watchers.pop(goal, ()):
-                advance(*watcher)
-    return pick, rank
-
-
-class Cycle(Exception):
-    """The picked options of these goals need one another."""
-
-    def __init__(self, goals: Sequence[int]) -> None:
-        super().__init__()
-        self.goals = goals
+    return greedy(graph.nodes, changes)[0]
 
 
 class Levelled(NamedTuple):
-    """A pick, cut down to what the roots need."""
+    """The choices that the roots need."""
 
-    pick: Pick
-    """Each goal comes after those that it needs."""
+    choices: Choices
+    """Each class comes after those that it needs."""
     needs: dict[int, Sequence[int]]
-    """Within the goal's block. Control flow needs what its blocks inherit."""
+    """Within the class's block. Control flow needs what its blocks inherit."""
     level: dict[int, int]
     round_trips: dict[Block, int]
     cost: float
 
 
-def level_pick(choices: Choices, pick: Mapping[int, Option]) -> Levelled:
-    """Raises `Cycle`."""
+def levelled(graph: PlacementGraph, choices: Mapping[int, ENode]) -> Levelled:
+    """Raises `Cycles`."""
     needs: dict[int, Sequence[int]] = {}
     heirs: defaultdict[int, list[int]] = defaultdict(list)
-    stack = list(choices.roots)
-    while stack:
-        goal = stack.pop()
-        if goal not in needs:
-            option = pick[goal]
-            needs[goal] = () if option.kind is INHERIT else option.needs
-            stack += option.needs
-            if option.kind is INHERIT:
-                heirs[choices.owner(goal)].append(goal)
-    for owner, goals in heirs.items():
-        needs[owner] = (*needs[owner], *[pick[goal].needs[0] for goal in goals])
+    for eclass in sorted(reachable(graph.roots, lambda each: choices[each].children)):
+        node = choices[eclass]
+        needs[eclass] = () if node.kind is INHERIT else node.children
+        if node.kind is INHERIT:
+            heirs[graph.owner(eclass)].append(eclass)
+    for owner, classes in heirs.items():
+        needs[owner] = (*needs[owner], *[choices[each].children[0] for each in classes])
     try:
-        order = needs_first(needs)
-    except Cycle as cycle:
-        members = set(cycle.goals)
-        through = [g for owner in cycle.goals for g in heirs[owner] if pick[g].needs[0] in members]
-        raise Cycle([*cycle.goals, *through]) from None
+        order = children_first(needs, needs.__getitem__)
+    except Cycles as found:
+        raise Cycles([_with_heirs(cycle, heirs, choices) for cycle in found.cycles]) from None
     level: dict[int, int] = {}
-    for goal in order:
-        option = pick[goal]._replace(needs=tuple(needs[goal])) if goal in heirs else pick[goal]
-        level[goal] = option_level(choices, goal, option, level)
-    live = {goal: pick[goal] for goal in order}
-    return Levelled(live, needs, level, *_price(choices, live, level))
+    for eclass in order:
+        node = choices[eclass]
+        node = node._replace(children=tuple(needs[eclass])) if eclass in heirs else node
+        level[eclass] = node_level(graph, eclass, node, level)
+    live = {eclass: choices[eclass] for eclass in order}
+    return Levelled(live, needs, level, *_price(graph, live, level))
 
 
-def needs_first(needs: Mapping[int, Sequence[int]]) -> list[int]:
-    order: dict[int, None] = {}
-    for start in sorted(needs):
-        path = {} if start in order else {start: iter(needs[start])}
-        stack = list(path)
-        while stack:
-            for need in path[stack[-1]]:
-                if need in path:
-                    raise Cycle(stack[stack.index(need) :])
-                if need not in order:
-                    path[need] = iter(needs[need])
-                    stack.append(need)
-                    break
-            else:
-                del path[stack[-1]]
-                order[stack.pop()] = None
-    return list(order)
+def _with_heirs(
+    cycle: Sequence[int], heirs: Mapping[int, list[int]], choices: Mapping[int, ENode]
+) -> list[int]:
+    members = set(cycle)
+    inner = [each for owner in cycle for each in heirs.get(owner, ())]
+    return [*cycle, *[each for each in inner if choices[each].children[0] in members]]
 
 
 def _price(
-    choices: Choices, pick: Pick, level: Mapping[int, int]
+    graph: PlacementGraph, choices: Choices, level: Mapping[int, int]
 ) -> tuple[dict[Block, int], float]:
-    """A nested block has no tail, so what it sends after its last round trip takes a message."""
-    skeleton, model = choices.skeleton, choices.model
-    trips = dict.fromkeys(skeleton.blocks, 0)
-    last_up = dict.fromkeys(skeleton.blocks, -1)
-    for goal, option in pick.items():
-        if option.kind is DOWN or option.kind is UP:
-            latest, block = trips if option.kind is DOWN else last_up, choices.goals[goal].block
-            latest[block] = max(latest[block], level[goal])
-    cost = sum([option.cost for option in pick.values()])
+    """In a block without a tail, what is sent after the last round trip takes a message."""
+    trips = dict.fromkeys(graph.shape.owner, 0)
+    last_up = dict.fromkeys(graph.shape.owner, -1)
+    for eclass, node in choices.items():
+        if node.kind is DOWN or node.kind is UP:
+            latest, block = trips if node.kind is DOWN else last_up, graph.classes[eclass].block
+            latest[block] = max(latest[block], level[eclass])
+    cost, model = sum([node.cost for node in choices.values()]), graph.model
     for block, count in trips.items():
-        flushes = block is not skeleton.root and last_up[block] == count
-        cost += skeleton.runs(block) * (model.round_trip * count + model.one_way * flushes)
+        flushes = not graph.has_edge(block) and last_up[block] == count
+        cost += graph.runs(block) * (model.round_trip * count + model.one_way * flushes)
     return trips, cost

@@ -1,247 +1,244 @@
-"""Partitioning a module: the searches to run, and the choice of one or of the plain pipeline."""
+"""Partitioning a program: the searches to run, and the choice of one or of the baseline."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from copy import copy
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Generic, NamedTuple
 
-from eqsat.engine.sites import Sites
-from eqsat.engine.views import require_value_view
-from eqsat.ir.core import Module, Syntax
-from eqsat.ir.diagnostics import Diagnostic
-from eqsat.ir.verifier import verify_cluster_results
-from eqsat.partition.checks import read_past_checks
-from eqsat.partition.cost import CostModel
-from eqsat.partition.loops import IF, WHILE, priced_trips
-from eqsat.partition.packing import pack_scalars
-from eqsat.partition.result import NO_CLUSTER, Options, Partitioned
-from eqsat.partition.search import Search, fallback_note
-from eqsat.partition.skeleton import CannotOptimise, is_acknowledgement
-from eqsat.partition.traffic import CLUSTER, Traffic, count_traffic
-from eqsat.passes.grouping import plain_plan
-from eqsat.passes.job import Settings
-from eqsat.passes.lowering import lower
-from eqsat.passes.pipeline import (
-    EXTRACT,
-    HEAD_TAIL,
-    MARK,
-    deep_recursion,
-    run_pipeline,
-    with_inlining,
-)
+from eqsat.engine.placement import saturated_placement
+from eqsat.engine.rulefiles import RuleOptions
+from eqsat.engine.saturation import Limits, Statistics
+from eqsat.extract.graph import Cycles
+from eqsat.partition.cost import Traffic, total
+from eqsat.partition.graph import PlacementGraph
+from eqsat.partition.offers import PlacementView, rule_files
+from eqsat.partition.problem import CannotOptimise, Options
+from eqsat.partition.schedule import Schedule, schedule
+from eqsat.partition.solver import Solution, Solver, Usage
+from eqsat.partition.target import Emitted, P, Target, Variant
 
 _FEW_BYTES = 8192
-"""So many bytes may cross in any plan, however few the plain pipeline sends."""
-_SURCHARGES = (1 / 32, 1 / 4, 2)
-"""For a plan that sends too much: what its extra bytes are made to cost, as shares of its gain."""
-_NO_CLUSTER = "this module has no tf_device.cluster, so there is nothing to split"
-_FORM_CLUSTERS = (
-    "trace the step under tf.compat.v1.tpu.replicate and run TensorFlow's "
-    "-tf-tpu-cluster-formation, as examples/export_from_tensorflow.py does"
-)
+"""So many bytes may cross in any plan, however few the baseline sends."""
 
 
-class _Candidate(NamedTuple):
-    module: Module
-    traffic: Traffic
-    search: Search | None = None
+class Plan(NamedTuple):
+    """For one problem."""
+
+    solver: Solver
+    solution: Solution
+    schedule: Schedule
+
+
+class Candidate(Generic[P]):
+    def __init__(
+        self,
+        options: Options,
+        variant: Variant[P],
+        plans: Sequence[Plan],
+        obstacles: Sequence[CannotOptimise],
+    ) -> None:
+        self.options, self.variant, self.plans, self.obstacles = options, variant, plans, obstacles
+        self.traffic = total([variant.rest, *[plan.schedule.traffic for plan in plans]])
+        """As the schedules are priced, and once they are emitted, as the target counts."""
+        self.emitted: Emitted[P] | None = None
+        self.limit = next(filter(None, [plan.solution.limit for plan in plans]), "")
+
+
+class Outcome(NamedTuple, Generic[P]):
+    result: Emitted[P]
+    baseline: Emitted[P]
+    plans: Sequence[Plan]
+    """Those of the result. There are none if the baseline won."""
+    lower_bound: float | None
+    """The fewest round trips of any plan that the rules offer. None after a fallback."""
+    shortfall: str
+    """Why the result is not proven to be the cheapest of those plans, if it is not."""
+    obstacles: Sequence[CannotOptimise]
+    """Why the baseline's plan stands, for some clusters or for all."""
+    objection: str = ""
+    """Why the baseline won, if no obstacle did it."""
 
 
 def optimise(
-    module: Module, options: Options, settings: Settings, syntax: Syntax | None = None
-) -> Partitioned:
-    """Refuses just what the plain pipeline refuses, and never does worse than it."""
-    require_value_view(settings.rules, options.placement, options.algebra)
-    verify_cluster_results(module)
-    with deep_recursion():
-        return _Optimiser(module, options, settings, syntax or module.syntax).run()
+    target: Target[P],
+    options: Options,
+    rules: RuleOptions | None = None,
+    limits: Limits | None = None,
+    statistics: Statistics | None = None,
+) -> Outcome[P]:
+    """The cheapest split of the target's program. It is never worse than the baseline."""
+    return _Optimiser(target, options, rules or RuleOptions(), limits or Limits(), statistics).run()
 
 
-class _Optimiser:
+class _Optimiser(Generic[P]):
     def __init__(
-        self, module: Module, options: Options, settings: Settings, syntax: Syntax | None
+        self,
+        target: Target[P],
+        options: Options,
+        rules: RuleOptions,
+        limits: Limits,
+        statistics: Statistics | None,
     ) -> None:
-        self._options = options
-        self._settings = settings
-        self._statements = _statement_settings(settings)
-        marking = with_inlining([MARK, EXTRACT], module, settings)[:-1]
-        self._marked = run_pipeline(module, marking, self._statements, syntax)
-        trimmed = run_pipeline(self._marked, [HEAD_TAIL], self._statements, self._marked.syntax)
-        plan = plain_plan(trimmed, self._statements, options.strict_order)
-        plain = lower(trimmed, plan, self._statements)
-        self._plain = _Candidate(plain, count_traffic(plain, options.model))
-        self._obstacles: list[Diagnostic] = []
+        self._target, self._options = target, options
+        self._rules, self._limits, self._statistics = rules, limits, statistics
+        self._baseline = target.baseline()
+        self._plain = self._baseline.traffic
+        self._most_bytes = max(self._plain.bytes * (1 + options.model.extra_bytes), _FEW_BYTES)
+        self._found: list[Candidate[P]] = []
+        self._obstacles: list[CannotOptimise] = []
 
-    def run(self) -> Partitioned:
-        options = self._options
-        if all(op.name != CLUSTER for op in self._marked.op.walk()):
-            return self._without_cluster()
-        found = self._search_within_bytes(options)
-        is_settled = any(self._is_acceptable(each) and _is_proven(each) for each in found)
-        if options.placement == "free" and not is_settled:
-            found += self._search_within_bytes(options._replace(placement="keep"))
-        allowed = [each for each in found if self._is_acceptable(each)]
-        best = min([*allowed, self._plain], key=self._rank)
-        bargains = [each for each in found if self._is_no_worse(each) and _is_bargain(each, best)]
-        best = min([best, *bargains], key=self._rank)
-        searches = [each.search for each in found if each.search]
-        bounds = [search.lower_bound for search in searches if search.lower_bound is not None]
-        stop = next((stop for search in searches for stop in search.stops), None)
-        ran_rules = any(search.ran_rules for search in searches)
-        solver = self._solver_status(best, found)
-        return Partitioned(
-            best.module,
-            best.traffic,
-            self._plain.module,
-            self._plain.traffic,
-            options,
-            round(min(bounds), 6) if bounds and best.search else None,
-            solver == "solved" and stop is None,
-            str(stop) if stop else "saturated" if ran_rules else "none to run",
-            solver,
-            tuple(best.search.round_trips if best.search else ()),
-            tuple(self._notes(best, found)),
+    def run(self) -> Outcome[P]:
+        best = self._search(self._options)
+        is_settled = any(self._is_acceptable(c.traffic) and not c.limit for c in self._found)
+        if self._options.placement == "free" and not (best and is_settled):
+            best = self._search(self._options._replace(placement="keep"))
+        if best is None or best.emitted is None:
+            plain, why = self._baseline, "the baseline is in use"
+            return Outcome(plain, plain, (), None, why, self._obstacles[:1], self._objection())
+        bounds = [_lower_bound(each) for each in self._found if not each.obstacles]
+        bound = round(min(bounds), 6) if bounds else None
+        shortfall = self._shortfall(best)
+        return Outcome(best.emitted, self._baseline, best.plans, bound, shortfall, best.obstacles)
+
+    def _search(self, options: Options) -> Candidate[P] | None:
+        """The best candidate so far. One that exceeds the baseline is solved again under caps."""
+        new = [self._candidate(options, variant) for variant in self._target.variants(options)]
+        self._found += new
+        best = self._settle()
+        heavy = [
+            c for c in new if c in self._found and c is not best and self._is_tempting(c, best)
+        ]
+        self._found += filter(None, map(self._capped, heavy))
+        return self._settle()
+
+    def _candidate(self, options: Options, variant: Variant[P]) -> Candidate[P]:
+        graphs = [PlacementGraph(each, self._target, options.model) for each in variant.problems]
+        view, statistics = PlacementView(graphs), self._statistics
+        files = rule_files(options, self._rules)
+        with saturated_placement(
+            view.facts, files, self._rules, self._limits, statistics
+        ) as tables:
+            view.read(tables, statistics.makers if statistics else None)
+        plans, obstacles = [], list(variant.obstacles)
+        for graph in graphs:
+            try:
+                solver = Solver(graph)
+                if solution := solver.solve():
+                    plans.append(Plan(solver, solution, schedule(graph, solution.best)))
+            except CannotOptimise as obstacle:
+                obstacles.append(obstacle)
+        self._obstacles += obstacles
+        return Candidate(options, variant, plans, obstacles)
+
+    def _capped(self, candidate: Candidate[P]) -> Candidate[P] | None:
+        """Each cluster in turn sheds all that exceeds the baseline, or else all that it added."""
+        ours, plans = candidate.traffic, list(candidate.plans)
+        excess = [ours.bytes - self._most_bytes, ours.round_trips - self._plain.round_trips]
+        for index, (solver, solution, _) in enumerate(plans):
+            runs = solver.graph.problem.runs[solver.graph.shape.root]
+            if max(excess) <= 0 or not runs:
+                continue
+            used = solver.usage(solution.best)
+            try:
+                better = solver.solve(
+                    Usage(*[u - e / runs for u, e in zip(used, excess, strict=True)])
+                )
+                if not better and len(plans) > 1:
+                    better = solver.solve(solver.usage())
+                if better:
+                    plans[index] = Plan(solver, better, schedule(solver.graph, better.best))
+                    now = solver.usage(better.best)
+                    excess = [e + (n - u) * runs for e, n, u in zip(excess, now, used, strict=True)]
+            except (CannotOptimise, Cycles):
+                return None
+        is_shed = Usage(*excess).is_within(Usage(0, 0))
+        return (
+            Candidate(candidate.options, candidate.variant, plans, candidate.obstacles)
+            if is_shed
+            else None
         )
 
-    def _without_cluster(self) -> Partitioned:
-        module, traffic, _ = self._plain
-        warning = Diagnostic(module.locate(module.op), _NO_CLUSTER, "warning", help=_FORM_CLUSTERS)
-        outcome = None, False, "none to run", NO_CLUSTER, (), (warning,)
-        return Partitioned(module, traffic, module, traffic, self._options, *outcome)
-
-    def _search_within_bytes(self, options: Options) -> list[_Candidate]:
-        """If the cheapest plan sends too much, searches again with ever dearer bytes."""
-        found = list(self._searches(options))
-        plain = self._plain.traffic
-        best = min([*found, self._plain], key=self._rank)
-        if not self._sends_too_much(best) or best.traffic.cost >= plain.cost:
-            return found
-        gain_per_byte = (plain.cost - best.traffic.cost) / (best.traffic.bytes - plain.bytes)
-        for share in _SURCHARGES:
-            price = options.model.link_byte + share * gain_per_byte
-            dearer = options._replace(model=options.model._replace(link_byte=price))
-            retried = list(self._searches(dearer))
-            found += retried
-            if any(map(self._is_acceptable, retried)):
-                break
-        return found
-
-    def _searches(self, options: Options) -> Iterator[_Candidate]:
-        modules = [self._marked]
-        if options.placement == "free":
-            modules = [read_past_checks(self._marked, self._statements)]
-            # An acknowledgement takes a round trip of its own, which may not pay.
-            if any(map(is_acknowledgement, modules[0].op.walk())):
-                modules.insert(0, self._marked)
-        for module in dict.fromkeys(modules):
+    def _settle(self) -> Candidate[P] | None:
+        """Emit only the candidate that wins by its price, unless the target's count says no."""
+        while True:
+            best = self._choose() or next((c for c in self._found if self._is_close(c)), None)
+            if best is None or best.emitted is not None:
+                return best
             try:
-                search = Search(module, options, self._settings, self._statements)
+                best.emitted = best.variant.emit([plan.schedule for plan in best.plans])
+                best.traffic = best.emitted.traffic
             except CannotOptimise as obstacle:
-                self._obstacles.append(fallback_note(module, obstacle.op, str(obstacle)))
-                continue
-            self._obstacles += search.notes
-            traffic = count_traffic(search.module, self._options.model)
-            yield _Candidate(search.module, traffic, search)
-            if options.placement == "free" and options.algebra:
-                packed = pack_scalars(search.module, self._statements)
-                if packed is not search.module:
-                    counts = count_traffic(packed, self._options.model)
-                    yield _Candidate(packed, counts._replace(held_bytes=traffic.held_bytes), search)
+                self._obstacles.append(obstacle)
+                self._found.remove(best)
 
-    def _is_over_cap(self, candidate: _Candidate) -> bool:
+    def _is_close(self, candidate: Candidate[P]) -> bool:
+        """Whether the count could still let it beat the baseline, though its price does not."""
+        return candidate.emitted is None and candidate.traffic.cost <= self._plain.cost * 1.5
+
+    def _choose(self) -> Candidate[P] | None:
+        def rank(candidate: Candidate[P]) -> tuple[bool, float]:
+            return self._is_over_cap(candidate.traffic), candidate.traffic.cost
+
+        allowed = [each for each in self._found if self._is_acceptable(each.traffic)]
+        best = min(allowed, key=rank, default=None)
+        if best and self._is_over_cap(best.traffic) and not self._is_over_cap(self._plain):
+            best = None
+        rival = best.traffic if best else self._plain
+        bargains = [each for each in self._found if self._is_bargain(each.traffic, rival)]
+        return min(bargains, key=rank, default=best)
+
+    def _is_over_cap(self, traffic: Traffic) -> bool:
         cap = self._options.model.max_held_bytes
-        return cap is not None and candidate.traffic.held_bytes > cap
+        return cap is not None and traffic.held_bytes > cap
 
-    def _sends_too_much(self, candidate: _Candidate) -> bool:
-        limit = self._plain.traffic.bytes * (1 + self._options.model.extra_bytes)
-        return candidate.traffic.bytes > max(limit, _FEW_BYTES)
+    def _is_acceptable(self, traffic: Traffic) -> bool:
+        """Only a cap that the baseline breaks can justify doing worse than it."""
+        is_needed = self._is_over_cap(self._plain) and not self._is_over_cap(traffic)
+        return is_needed or (self._is_no_worse(traffic) and traffic.bytes <= self._most_bytes)
 
-    def _is_acceptable(self, candidate: _Candidate) -> bool:
-        """Only a cap that the plain pipeline breaks can justify doing worse than it."""
-        is_needed = self._is_over_cap(self._plain) and not self._is_over_cap(candidate)
-        return is_needed or (self._is_no_worse(candidate) and not self._sends_too_much(candidate))
-
-    def _is_no_worse(self, candidate: _Candidate) -> bool:
-        ours, plain = candidate.traffic, self._plain.traffic
+    def _is_no_worse(self, ours: Traffic) -> bool:
+        plain = self._plain
         is_no_dearer = ours.cost <= plain.cost and ours.round_trips <= plain.round_trips
         return is_no_dearer and ours.dynamic_tensors <= plain.dynamic_tensors
 
-    def _rank(self, candidate: _Candidate) -> tuple[bool, bool, float]:
-        return self._is_over_cap(candidate), candidate.search is None, candidate.traffic.cost
+    def _is_bargain(self, ours: Traffic, theirs: Traffic) -> bool:
+        """Whether it is worth any extra bytes. A write-back only puts a round trip off."""
+        waits_more = ours.round_trips > theirs.round_trips or ours.write_backs > theirs.write_backs
+        is_fit = self._is_no_worse(ours) and self._is_over_cap(ours) <= self._is_over_cap(theirs)
+        return is_fit and not waits_more and ours.cost < theirs.cost * 2 / 3
 
-    def _solver_status(self, best: _Candidate, found: list[_Candidate]) -> str:
-        if best.search is None or best.search.notes:
-            return "the plain grouping is in use"
-        if any(self._sends_too_much(c) and c.traffic.cost < best.traffic.cost for c in found):
-            return "a cheaper plan sends more bytes than extra_bytes allows"
-        limits = (limit for each in found if each.search for limit in each.search.limits)
-        limit = next(limits, None)
-        if limit is None and best.search.options.placement != self._options.placement:
-            return "moving ops gave more round trips or a higher cost than the plain grouping"
-        return limit or "solved"
+    def _is_tempting(self, candidate: Candidate[P], best: Candidate[P] | None) -> bool:
+        """Whether it would win, were it not for its bytes or its round trips."""
+        ours, rival = candidate.traffic, best.traffic if best else self._plain
+        is_over = ours.bytes > self._most_bytes or ours.round_trips > self._plain.round_trips
+        return is_over and ours.cost < rival.cost
 
-    def _objection(self, found: list[_Candidate]) -> str:
-        """Why the plain pipeline's plan won."""
-        plain = self._plain.traffic
-        best = min([self._plain, *found], key=lambda each: each.traffic.cost)
+    def _shortfall(self, best: Candidate[P]) -> str:
+        if best.obstacles:
+            return "the baseline is in use"
+        for each in self._found:
+            if self._is_tempting(each, best) and each.traffic.bytes > self._most_bytes:
+                return "a cheaper plan sends more bytes than extra_bytes allows"
+            if self._is_tempting(each, best):
+                return "a cheaper plan has more round trips than the baseline"
+        limit = next((each.limit for each in self._found if each.limit), "")
+        if not limit and best.options.placement != self._options.placement:
+            return "no plan that moves ops could be used"
+        return limit
+
+    def _objection(self) -> str:
+        plain = self._plain
+        best = min([plain, *[each.traffic for each in self._found]], key=lambda each: each.cost)
         faults = {
-            "has more round trips": best.traffic.round_trips > plain.round_trips,
-            "sends more tensors of unknown size": best.traffic.dynamic_tensors
-            > plain.dynamic_tensors,
-            "sends more bytes than extra_bytes allows": self._sends_too_much(best),
-            "holds more than max_held_bytes": self._is_over_cap(best) and best is not self._plain,
+            "has more round trips": best.round_trips > plain.round_trips,
+            "sends more tensors of unknown size": best.dynamic_tensors > plain.dynamic_tensors,
+            "sends more bytes than extra_bytes allows": best.bytes > self._most_bytes,
+            "holds more than max_held_bytes": self._is_over_cap(best) and best is not plain,
         }
         causes = (f"the cheapest plan {fault}" for fault, holds in faults.items() if holds)
         return next(causes, "the search found nothing better")
 
-    def _notes(self, best: _Candidate, found: list[_Candidate]) -> Iterator[Diagnostic]:
-        module = self._marked
-        if best.search is not None:
-            yield from best.search.notes
-        elif self._obstacles:
-            yield self._obstacles[0]
-        else:
-            yield fallback_note(module, module.op, self._objection(found))
-        if best.traffic.cost > self._plain.traffic.cost:
-            message = "meeting max_held_bytes costs more than the plain grouping, which exceeds it"
-            yield Diagnostic(module.locate(module.op), message, "note")
-        if self._is_over_cap(best):
-            message = f"max_held_bytes is not met: {best.traffic.held_bytes:,.0f} bytes are held"
-            yield Diagnostic(module.locate(module.op), message, "warning")
-        yield from _unused_lines(module, self._options.model)
 
-
-def _unused_lines(module: Module, model: CostModel) -> Iterator[Diagnostic]:
-    """The entries of the cost model that name no op, or a loop that gives its own count."""
-    for key, name, lines in (("trips", WHILE, model.trips), ("odds", IF, model.odds)):
-        ops = module.op.walk() if lines else ()
-        known = {module.locate(op).line for op in ops if op.name == name}
-        for line in sorted(lines.keys() - known):
-            message = f"the cost model gives {key} for line {line}, which has no {name}"
-            yield Diagnostic(module.locate(module.op), message, "warning")
-    if model.trips:
-        sites = Sites(module)
-        for loop in sites.named(WHILE):
-            where, trips = module.locate(loop), priced_trips(loop, sites.producer)
-            if trips is not None and model.trips.get(where.line, trips) != trips:
-                message = f"this loop makes {trips:,} trips, so the cost model's number is not used"
-                yield Diagnostic(where, message, "warning")
-
-
-def _is_bargain(candidate: _Candidate, other: _Candidate) -> bool:
-    """Whether it is worth any extra bytes. A write-back only puts a round trip off."""
-    ours, theirs = candidate.traffic, other.traffic
-    waits_more = ours.round_trips > theirs.round_trips or ours.write_backs > theirs.write_backs
-    return not waits_more and ours.cost <= theirs.cost * 2 / 3
-
-
-def _is_proven(candidate: _Candidate) -> bool:
-    return candidate.search is not None and not candidate.search.limits
-
-
-def _statement_settings(settings: Settings) -> Settings:
-    """The settings for the passes. A user's rule files are in the value view, and not theirs."""
-    statements = copy(settings)
-    statements.rules = settings.rules._replace(files=())
-    return statements
+def _lower_bound(candidate: Candidate[P]) -> float:
+    blocks = [(plan, *each) for plan in candidate.plans for each in plan.solution.bound.items()]
+    return sum([plan.schedule.problem.runs[block] * count for plan, block, count in blocks])

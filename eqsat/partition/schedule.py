@@ -1,221 +1,243 @@
-"""Putting a block's goals in order, with the fewest round trips that their dependences allow."""
+"""What the optimiser answers for one problem: ops in order, the exchanges between, the price."""
 
 from __future__ import annotations
 
-import heapq
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from eqsat.engine.encode import is_dynamic
-from eqsat.ir.core import Block
-from eqsat.partition.choices import COMPUTE, DOWN, RETURN, RUN, UP, Choices
+from eqsat.engine.sites import captured, substitute
+from eqsat.engine.value_graph import Node
+from eqsat.ir.core import Block, Operation, Value
+from eqsat.partition.chains import Chain, chains
+from eqsat.partition.cost import Traffic, priced
+from eqsat.partition.graph import CONSTANT, RETURN, TAKE, UP, PlacementGraph
 from eqsat.partition.levels import Levelled
-from eqsat.partition.skeleton import AFTER, BOTH, HOST
+from eqsat.partition.problem import BOTH, DEVICE, CannotOptimise, Problem, Side
+from eqsat.partition.scheduler import Turn, put_in_order
+
+_SIGNAL = "tensor<i1>"
+"""What a message is priced as if it has no value to carry."""
 
 
 class Exchange(NamedTuple):
-    """The device sends `ups`, the host runs `work`, and the device waits for `downs`."""
+    """The device sends `inputs`, the host runs `ops`, and the device waits for `outputs`.
 
-    ups: Sequence[int] = ()
-    work: Sequence[int] = ()
-    downs: Sequence[int] = ()
+    A value that has crossed is the same `Value` on both sides.
+    """
+
+    inputs: list[Value]
+    ops: list[Operation]
+    outputs: list[Value]
+    waits: bool = False
+    """The host must hear from the device here, even with no inputs."""
+    acknowledges: bool = False
+    """The device must hear from the host, even with no outputs."""
+
+
+class Body(NamedTuple):
+    steps: list[Operation | Exchange]
+    """What the device does in turn. The blocks of an op may have bodies of their own."""
+    results: list[Value]
 
 
 class Schedule(NamedTuple):
-    steps: dict[Block, list[int | Exchange]]
-    """For each block, what the device does in turn: an op, or its half of an exchange."""
-    head: list[int]
-    tail: list[int]
+    problem: Problem
+    constants: list[Operation]
+    """Both sides can use these."""
+    head: list[Operation]
+    """What a host with a program of its own runs before the device starts."""
+    bodies: dict[Block, Body]
+    tail: list[Operation]
+    results: dict[Value, tuple[Value, Side]]
+    """For each result of the cluster that is used, its value and the side that gives it."""
+    predicates: dict[Block, Value]
+    """By a branch's first block, the host's value of its predicate, if the host follows it."""
+    traffic: Traffic
+    """Without held bytes, and without what a target adds as it emits."""
+    chains: list[Chain]
 
 
-def schedule(choices: Choices, chosen: Levelled) -> Schedule:
-    goals: dict[Block, list[int]] = {block: [] for block in choices.skeleton.blocks}
-    for goal in chosen.pick:
-        goals[choices.goals[goal].block].append(goal)
-    result = Schedule({}, [], [])
-    for block, members in goals.items():
-        scheduler = _Scheduler(choices, chosen, block, members)
-        if block is choices.skeleton.root:
-            result.head.extend(scheduler.run_head())
-        steps = result.steps[block] = scheduler.run_body()
-        last = scheduler.run_rest()
-        if block is choices.skeleton.root:
-            result.tail.extend(last.work)
-        elif last.ups or last.work:
-            steps.append(last)
-    return result
+def schedule(graph: PlacementGraph, chosen: Levelled) -> Schedule:
+    """Raises `CannotOptimise`."""
+    return _Builder(graph, chosen).build()
 
 
-class _Scheduler:
-    """List scheduling: the device goes on until it is stuck, and only then talks to the host."""
+class _Builder:
+    def __init__(self, graph: PlacementGraph, chosen: Levelled) -> None:
+        self._graph, self._shape, self._chosen = graph, graph.shape, chosen
+        self._choices = chosen.choices
+        self._order = put_in_order(graph, chosen)
+        self._made: dict[int, Value] = {}
+        self._constants: dict[int, Operation] = {}
+        self._bodies: dict[Block, Body] = {}
+        self._predicates: dict[Block, Value] = {}
+        self._steps: list[Operation | Exchange] = []
+        self._busy: set[Block] = set()
+        """The blocks that hold an exchange, at any depth."""
 
-    def __init__(self, choices: Choices, chosen: Levelled, block: Block, goals: list[int]) -> None:
-        self._choices = choices
-        self._pick = chosen.pick
-        self._needs = chosen.needs
-        self._level = chosen.level
-        self._trips = self._trips_left = chosen.round_trips[block]
-        self._steps: list[int | Exchange] = []
-        self._users: defaultdict[int, list[int]] = defaultdict(list)
-        self._unmet = {goal: len(chosen.needs[goal]) for goal in goals}
-        self._trips_after = dict.fromkeys(goals, 0)
-        for goal in reversed(goals):
-            trips = self._trips_after[goal] + (self._pick[goal].kind is DOWN)
-            for need in chosen.needs[goal]:
-                self._users[need].append(goal)
-                self._trips_after[need] = max(self._trips_after[need], trips)
-        self._host: list[tuple[int, int]] = []
-        self._device: list[tuple[int, int]] = []
-        self._ups: list[int] = []
-        self._downs: list[int] = []
-        self._device_left = sum([choices.goals[goal].side not in (HOST, AFTER) for goal in goals])
-        self._holding = _Holding(choices, chosen, goals)
-        for goal in [goal for goal in goals if not chosen.needs[goal]]:
-            if self._arrive(goal):
-                self._meet([goal])
+    def build(self) -> Schedule:
+        graph, order, root = self._graph, self._order, self._shape.root
+        head, unpacking = self._exchange(order.head)
+        self._steps += unpacking
+        self._run(root)
+        tail, _ = self._exchange(order.tail)
+        sources = {r: self._choices[c].children[0] for r, c in graph.results.items()}
+        results = {r: (self._value(c), graph.classes[c].side) for r, c in sources.items()}
+        self._bodies[root] = Body(self._steps, [value for value, _ in results.values()])
+        for body in () if graph.machine.has_host_program else self._bodies.values():
+            self._resend([step for step in body.steps if isinstance(step, Exchange)])
+        return Schedule(
+            graph.problem,
+            list(self._constants.values()),
+            head.ops,
+            self._bodies,
+            tail.ops,
+            results,
+            self._predicates,
+            self._price(head, tail),
+            list(chains(graph, self._chosen, order)),
+        )
 
-    def run_head(self) -> list[int]:
-        head = self._run_host()
-        self._meet(self._take(self._downs))
-        return head
+    def _run(self, block: Block) -> None:
+        for step in self._order.steps[block]:
+            if isinstance(step, Turn):
+                exchange, unpacking = self._exchange(step)
+                self._steps += [exchange, *unpacking]
+                self._busy.add(block)
+            else:
+                op = self._operation(step)
+                self._steps.append(op)
 
-    def run_body(self) -> list[int | Exchange]:
-        while True:
-            self._run_device()
-            if not self._device_left:
-                return self._steps
-            work = self._run_host()
-            if self._device:
-                self._steps.append(Exchange(work=work))
-                continue
-            early = [goal for goal in self._ups if self._is_early(goal)]
-            self._ups = sorted(set(self._ups).difference(early))
-            ups = self._send()
-            self._ups += early
-            work += self._run_host()
-            # What the message has set free waits for the reply, unless that would add a round trip.
-            urgent = any(self._trips_after[goal] >= self._trips_left for _, goal in self._device)
-            downs = [] if urgent else self._take(self._downs)
-            self._trips_left -= bool(downs)
-            self._exchange(ups, work, downs)
+    def _exchange(self, turn: Turn) -> tuple[Exchange, list[Operation]]:
+        """With it come the ops that the device runs just after."""
+        inputs, packing, ops = self._cross(turn.ups)
+        self._steps += packing
+        ops += [self._operation(eclass) for eclass in turn.work]
+        outputs, packing, unpacking = self._cross(turn.downs)
+        waits, acknowledges = (not all(map(self._graph.type_of, c)) for c in (turn.ups, turn.downs))
+        return Exchange(inputs, ops + packing, outputs, waits, acknowledges), unpacking
 
-    def run_rest(self) -> Exchange:
-        ups = self._send()
-        return Exchange(ups, self._run_host())
+    def _cross(
+        self, classes: Sequence[int]
+    ) -> tuple[list[Value], list[Operation], list[Operation]]:
+        """The values that cross, the ops that pack some of them, and those that unpack them."""
+        tensors: defaultdict[int | str, list[int]] = defaultdict(list)
+        for eclass in classes:
+            if type := self._graph.type_of(eclass):
+                tensors[type if self._choices[eclass].is_new else eclass].append(eclass)
+        values, packing, unpacking = [], [], []
+        for members in tensors.values():
+            sent = [self._value(eclass) for eclass in members]
+            if len(members) > 1:
+                pack, unpack = self._graph.machine.pack(sent, self._shape.cluster)
+                self._made.update(zip(members, unpack.results, strict=True))
+                packing.append(pack)
+                unpacking.append(unpack)
+                sent = [*pack.results]
+            values += sent
+        return values, packing, unpacking
 
-    def _is_early(self, up: int) -> bool:
-        """A tensor of unknown size goes with its users, or shape inference needs it sent again."""
-        type, choices = self._choices.type_of(up), self._choices
-        if not type or not is_dynamic(type) or choices.model.max_held_bytes is not None:
-            return False
-        users = self._users[up]
-        first = min([self._level[user] for user in users])
-        # Control flow, or a user after the last round trip, would need a message for it alone.
-        are_host_ops = all(choices.goals[user].side is HOST for user in users)
-        return are_host_ops and self._trips - self._trips_left < first < self._trips
+    def _operation(self, eclass: int) -> Operation:
+        graph, node = self._graph, self._choices[eclass]
+        source = graph.source_op(eclass, node)
+        if isinstance(node.subject, Node):
+            operands = [self._value(child) for child in node.children]
+            op = node.subject.build(operands, source or self._shape.cluster)
+            self._made[eclass] = op.results[0]
+            return op
+        assert source is not None
+        side, block, _ = graph.classes[eclass]
+        new = {v: self._find(v, min(side, DEVICE), block) for v in self._shape.operands(source)}
+        if side is not BOTH:
+            return substitute(source, {was: now for was, now in new.items() if was is not now})
+        outer = self._steps
+        for inner in source.blocks:
+            self._steps = []
+            self._run(inner)
+            results = [self._find(v, DEVICE, inner) for v in inner.operations[-1].operands]
+            self._bodies[inner] = Body(self._steps, results)
+        self._steps = outer
+        if not self._busy.isdisjoint(source.blocks):
+            self._busy.add(block)
+            if eclass in graph.predicates:
+                self._predicates[source.body] = self._value(graph.predicates[eclass])
+        return source.replace(operands=[new[value] for value in source.operands])
 
-    def _exchange(self, ups: list[int], work: list[int], downs: list[int]) -> None:
-        """The reply goes out before any work that it does not depend on."""
-        awaited = set(downs)
-        stack, done = list(downs), set(work)
-        while stack:
-            for need in self._needs[stack.pop()]:
-                if need not in awaited and (need in done or self._pick[need].kind is not UP):
-                    awaited.add(need)
-                    if need in done or self._pick[need].kind not in (RUN, COMPUTE):
-                        stack.append(need)
-        first = [goal for goal in work if goal in awaited or not downs]
-        self._steps.append(Exchange(ups, first, downs))
-        if len(first) < len(work):
-            self._steps.append(Exchange(work=[goal for goal in work if goal not in awaited]))
-        self._meet(downs)
+    def _find(self, value: Value, side: Side, block: Block) -> Value:
+        if self._graph.is_at_hand(value, side, block):
+            return value
+        return self._value(self._graph.find(value, side, block))
 
-    def _run_device(self) -> None:
-        while self._device:
-            if self._holding.is_too_much(self._device[0][1]):
-                ups = self._send()
-                self._steps.append(Exchange(ups, self._run_host()))
-            _, goal = heapq.heappop(self._device)
-            self._steps.append(goal)
-            self._meet([goal])
+    def _value(self, eclass: int) -> Value:
+        while eclass not in self._made and self._choices[eclass].kind not in (TAKE, CONSTANT):
+            eclass = self._choices[eclass].children[0]
+        if eclass not in self._made:
+            subject = self._choices[eclass].subject
+            self._made[eclass] = subject if isinstance(subject, Value) else self._constant(eclass)
+        return self._made[eclass]
 
-    def _run_host(self) -> list[int]:
-        work = []
-        while self._host:
-            work.append(heapq.heappop(self._host)[1])
-            self._meet(work[-1:])
-        return work
-
-    def _send(self) -> list[int]:
-        ups = self._take(self._ups)
-        self._holding.release()
-        self._meet(ups)
-        return ups
-
-    def _take(self, ready: list[int]) -> list[int]:
-        taken = sorted(ready)
-        ready.clear()
-        return taken
-
-    def _meet(self, goals: Sequence[int]) -> None:
-        stack = list(goals)
-        while stack:
-            goal = stack.pop()
-            if self._choices.goals[goal].side not in (HOST, AFTER):
-                self._device_left -= 1
-                self._holding.used(self._needs[goal])
-            for user in self._users.get(goal, ()):
-                self._unmet[user] -= 1
-                if not self._unmet[user] and self._arrive(user):
-                    stack.append(user)
-
-    def _arrive(self, goal: int) -> bool:
-        """Queue a goal whose needs are met. True if it takes no step, and so is met as well."""
-        option = self._pick[goal]
-        if option.kind is RUN or option.kind is COMPUTE:
-            op = self._choices.source_op(goal, option)
-            position = -1 if op is None else self._choices.skeleton.survey.sites.site[op]
-            queue = self._host if self._choices.goals[goal].side is HOST else self._device
-            heapq.heappush(queue, (position, goal))
-        elif option.kind is DOWN:
-            self._downs.append(goal)
-        elif option.kind is UP and any(self._pick[u].kind is not RETURN for u in self._users[goal]):
-            self._ups.append(goal)
-            self._holding.wait(goal)
+    def _constant(self, eclass: int) -> Value:
+        side, _, number = self._graph.classes[eclass]
+        assert number is not None
+        form = self._graph.constants[number]
+        if isinstance(form, Value):
+            return form
+        if isinstance(form, Node):
+            op = form.build((), self._shape.cluster)
         else:
-            return True
-        return False
+            op = form.replace(results=[Value(form.results[0].type)])
+        if side is DEVICE and self._graph.machine.can_cross(op.results[0].type):
+            self._steps.append(op)
+            return op.results[0]
+        return self._constants.setdefault(number, op).results[0]
 
+    def _resend(self, exchanges: list[Exchange]) -> None:
+        """A host without a program keeps nothing, so the device hands it all that it uses."""
+        constants = {op.results[0] for op in self._constants.values()}
+        constants.update(self._graph.problem.constants)
+        maker: dict[Value, Exchange] = {}
+        for exchange in exchanges:
+            made = {value for op in exchange.ops for value in op.results}
+            used = [*[value for op in exchange.ops for value in captured(op)], *exchange.outputs]
+            exchange.inputs[:] = dict.fromkeys([v for v in used if v not in made | constants])
+            for value in exchange.inputs:
+                if not self._graph.machine.can_cross(value.type):
+                    raise CannotOptimise(self._shape.cluster, f"a {value.type} spans two calls")
+                if value in maker and value not in maker[value].outputs:
+                    maker[value].outputs.append(value)
+            maker.update(dict.fromkeys(made, exchange))
 
-class _Holding:
-    """The bytes that the device has no more use for, and keeps only until the next message."""
-
-    def __init__(self, choices: Choices, chosen: Levelled, goals: list[int]) -> None:
-        self._choices = choices
-        self._needs = chosen.needs
-        self._cap = choices.model.max_held_bytes
-        users = [g for g in goals if choices.goals[g].side is not HOST and self._cap is not None]
-        self._uses = Counter([need for goal in users for need in chosen.needs[goal]])
-        self._waiting: dict[int, float] = {}
-        self._bytes = 0.0
-
-    def wait(self, up: int) -> None:
-        if self._cap is not None and (type := self._choices.type_of(up)):
-            (source,) = self._needs[up]
-            self._waiting[source] = self._choices.model.priced_bytes(type)
-            self._bytes += 0 if self._uses[source] else self._waiting[source]
-
-    def used(self, goals: Sequence[int]) -> None:
-        for goal in goals if self._cap is not None else ():
-            self._uses[goal] -= 1
-            self._bytes += 0 if self._uses[goal] else self._waiting.get(goal, 0)
-
-    def release(self) -> None:
-        self._waiting.clear()
-        self._bytes = 0
-
-    def is_too_much(self, next_goal: int) -> bool:
-        """Nothing is held across control flow, whose blocks may each use the whole cap."""
-        is_control = self._choices.goals[next_goal].side is BOTH
-        return self._cap is not None and self._bytes > (0 if is_control else self._cap)
+    def _price(self, head: Exchange, tail: Exchange) -> Traffic:
+        graph, problem, machine = self._graph, self._graph.problem, self._graph.machine
+        once = problem.runs[self._shape.root]
+        edge = [value.type for value in (*head.outputs, *tail.inputs)]
+        sent, written = set(self._order.tail.ups), 0
+        sent.update(*[s.ups for s in self._order.steps[self._shape.root] if isinstance(s, Turn)])
+        for eclass, node in self._choices.items():
+            is_root_up = node.kind is UP and graph.has_edge(graph.classes[eclass].block)
+            if node.bytes and (node.kind in (TAKE, RETURN) or (is_root_up and eclass not in sent)):
+                edge.append(graph.type_of(eclass))
+                written += node.kind is RETURN
+        crossing = [(type, once) for type in edge]
+        work = once * sum(map(machine.host_work, [*head.ops, *tail.ops]))
+        round_trips = one_way = 0.0
+        for block, body in self._bodies.items():
+            runs, exchanges = (
+                problem.runs[block],
+                [s for s in body.steps if isinstance(s, Exchange)],
+            )
+            if block in problem.announced and not self._busy.isdisjoint(
+                self._shape.owner[block].blocks
+            ):
+                exchanges.append(Exchange(body.results[:1], [], []))
+            for inputs, ops, outputs, waits, acknowledges in exchanges:
+                ups = [value.type for value in inputs] or [_SIGNAL] * waits
+                downs = [value.type for value in outputs] or [_SIGNAL] * acknowledges
+                round_trips += runs * bool(downs)
+                one_way += runs * (not downs and (bool(ups) or not machine.has_host_program))
+                crossing += [(type, runs) for type in (*ups, *downs)]
+                work += runs * sum(map(machine.host_work, ops))
+        counts = Traffic(round_trips, one_way, host_work=work, write_backs=once * written)
+        counts = counts._replace(write_back_transfers=once * bool(written))
+        return priced(counts, crossing, graph.model)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from eqsat.engine.encode import is_dynamic
 from eqsat.ir import types
 from eqsat.ir.core import Block, Module, Operation, Value
+from eqsat.ir.types import is_dynamic
 from eqsat.passes.job import Job, Settings
 from eqsat.passes.ordering import Ordering, conflict
 from eqsat.passes.plan import Group, Plan, Promise

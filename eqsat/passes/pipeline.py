@@ -108,15 +108,13 @@ def passes_declaring(names: set[str], module: Module, options: RuleOptions) -> l
 def require_readers(passes: Sequence[str], options: RuleOptions) -> None:
     """Refuse a user's rule file that none of `passes` would run."""
     for file, views in views_of(options):
-        if (
-            file.forms
-            and SATURATE not in map(pass_name, passes)
-            and ("statement" not in views or not passes)
-        ):
+        saturates = SATURATE in map(pass_name, passes) and views != ("placement",)
+        if file.forms and not saturates and ("statement" not in views or not passes):
             raise error_at(
                 file.locate([*file.rules, *file.forms][0].start),
                 f"no pass here runs this file, which is written in the {views[0]} view",
-                help=f"add -{SATURATE}, or use `eqsat partition --rules`",
+                help=f"add -{SATURATE}, or " * ("placement" not in views)
+                + "use `eqsat partition --rules`",
             )
 
 

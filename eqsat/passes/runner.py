@@ -10,7 +10,7 @@ from eqsat.engine.encode import EVERYTHING, encode
 from eqsat.engine.extract import Extraction
 from eqsat.engine.rulefiles import RuleFile, built_in_files
 from eqsat.engine.running import saturated
-from eqsat.engine.saturation import Limits, Stage, Stops
+from eqsat.engine.saturation import Stage, Stops
 from eqsat.engine.views import SCHEMAS, borrowed, declared, files_in
 from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import Diagnostic, EqsatError
@@ -93,7 +93,8 @@ class Runner:
     def _stages(self, files: list[RuleFile], job: Job) -> list[Stage]:
         """The pass's rulesets in turn. A user's rules run before, between and after them."""
         phases = [name for file in files for name in file.rulesets if name != _LAST_RULESET]
-        limits = None if self._is_built_in else self._limits_on_phases(job)
+        size = len(job.sites.ops) + len(job.sites.values)
+        limits = None if self._is_built_in else self.settings.limits.widened(size)
         stages = [Stage([name], limits, must_finish=True) for name in (*phases, _LAST_RULESET)]
         if not self._user_files:
             return stages
@@ -101,13 +102,6 @@ class Runner:
         users = Stage(own, self.settings.limits, is_optional=True)
         stages.append(stages[-1]._replace(is_optional=True))
         return [each for stage in stages for each in (users, stage)]
-
-    def _limits_on_phases(self, job: Job) -> Limits:
-        """An analysis takes iterations and rows in proportion to the program."""
-        size = len(job.sites.ops) + len(job.sites.values)
-        nodes, iterations, seconds, megabytes = map(max, self.settings.limits, Limits())
-        nodes = 10 * int(nodes) + 50 * size
-        return Limits(nodes, int(iterations) + 4 * size, seconds + size / 1000, int(megabytes))
 
     def _report(self, stops: Stops, module: Module) -> None:
         """What a user's rules found until a limit holds. Half an analysis gives a wrong result."""

@@ -11,8 +11,8 @@ from eqsat.ir.attributes import as_string
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.structure import TERMINATORS
 from eqsat.partition.cost import CostModel
-from eqsat.partition.loops import CASE, IF, WHILE
-from eqsat.partition.traffic import (
+from eqsat.targets.tpu.loops import CASE, IF, WHILE
+from eqsat.targets.tpu.traffic import (
     CLUSTER,
     DEVICE_TRANSFERS,
     RECEIVES_AT_HOST,

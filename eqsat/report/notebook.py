@@ -10,7 +10,7 @@ from eqsat.report.markup import counted, shorten, tag
 from eqsat.syntax import print_module
 
 if TYPE_CHECKING:
-    from eqsat.partition.result import Partitioned
+    from eqsat.targets.tpu.result import Partitioned
 
 _MOST_LINES = 300
 _MOST_COLUMNS = 400

@@ -6,13 +6,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from eqsat.partition.result import DISCLAIMER, Partitioned
-from eqsat.partition.traffic import Traffic
+from eqsat.partition.cost import Traffic
 from eqsat.report.activity import Activity
 from eqsat.report.markup import Markup, counted, join, number, size, tag
 from eqsat.report.picture import Picture
 from eqsat.report.tables import OURS, THEIRS, chain_list, cost_table, transfer_table
 from eqsat.report.timeline import Timeline, op_unit
+from eqsat.targets.tpu.result import DISCLAIMER, Partitioned
 
 _HEAD = Markup(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
-from eqsat.partition.result import Partitioned, RoundTrip
-from eqsat.partition.traffic import Traffic
+from eqsat.partition.cost import Traffic
 from eqsat.report.activity import Leg, Transfer
 from eqsat.report.markup import Markup, counted, join, listing, number, shorten, size, tag
+from eqsat.targets.tpu.result import Partitioned, RoundTrip
 
 THEIRS, OURS = "TensorFlow's way", "eqsat"
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from eqsat.api import Path, deliver, rule_options
 from eqsat.engine.rulefiles import all_files, user_files
 from eqsat.engine.saturation import Limits
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Diagnostic
+from eqsat.partition.problem import Options
 from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import SATURATE, require_readers
+from eqsat.passes.pipeline import SATURATE
 from eqsat.tf.ops import BUILT_IN_OPS, OpTable
 from eqsat.workbench import catalogue, lint, testing
 from eqsat.workbench import explain as explaining
@@ -53,6 +55,7 @@ def explain(
     module: Module,
     passes: str | Sequence[str] = SATURATE,
     *,
+    placement: Literal["keep", "free"] | None = None,
     lines: Sequence[int] = (),
     names: str | Sequence[str] = (),
     syntax: Syntax | None = None,
@@ -63,10 +66,12 @@ def explain(
     limits: Limits | None = None,
     diagnostics: list[Diagnostic] | None = None,
 ) -> list[explaining.Explanation]:
-    """How the ops from these source lines and with these names came about, or all that changed."""
+    """How the ops from these source lines and with these names came about, or all that changed.
+
+    With `placement`, the subject is `partition_module` and not the passes.
+    """
     settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits)
-    require_readers(_listed(passes), settings.rules)
-    found = explaining.explanations(module, _listed(passes), settings, syntax)
+    found = explaining.explanations(module, _job(passes, placement), settings, syntax)
     deliver(settings.diagnostics, diagnostics)
     return explaining.select(found, lines, _listed(names))
 
@@ -76,6 +81,7 @@ def why_not(
     rule: str,
     passes: str | Sequence[str] = SATURATE,
     *,
+    placement: Literal["keep", "free"] | None = None,
     syntax: Syntax | None = None,
     rules: Rules = (),
     rules_dir: Path | None = None,
@@ -86,10 +92,18 @@ def why_not(
 ) -> list[probing.WhyNot]:
     """The conditions of a rule up to the first that matched nothing, for each of its directions."""
     settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits)
-    require_readers(_listed(passes), settings.rules)
-    found = probing.why_not(module, _listed(passes), rule, settings, syntax)
+    found = probing.why_not(module, _job(passes, placement), rule, settings, syntax)
     deliver(settings.diagnostics, diagnostics)
     return found
+
+
+def _job(
+    passes: str | Sequence[str], placement: Literal["keep", "free"] | None
+) -> Sequence[str] | Options:
+    if placement is None:
+        return _listed(passes)
+    Options(placement).validate()
+    return Options(placement)
 
 
 def _listed(names: str | Sequence[str]) -> Sequence[str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from eqsat.engine.rulefiles import OWN, RULE_HEADS, RuleFile
 from eqsat.ir.diagnostics import Location
 
-_LAW = re.compile(r"^Law:\s*(.*?)(?=^[A-Z][a-z]+:|^$|\Z)", re.MULTILINE | re.DOTALL)
+_LAW = re.compile(r"(?:^Law:|\A(?!Law:))\s*(.+?)(?=^[A-Z][a-z]+:|^$|\Z)", re.MULTILINE | re.DOTALL)
 _COMMENT = re.compile(r"^[ \t]*;+[ \t]*(.*?)[ \t\r]*$", re.MULTILINE)
 
 
@@ -17,7 +17,10 @@ class Entry(NamedTuple):
     name: str
     location: Location
     law: str
-    """From the `;; Law:` comment above the rule, or above the rules that it directly follows."""
+    """The `;; Law:` of an equality, or else the comment that says what the rule does.
+
+    It stands above the rule, or above the rules that this one directly follows.
+    """
 
 
 def entries(files: Iterable[RuleFile]) -> list[Entry]:
@@ -27,7 +30,9 @@ def entries(files: Iterable[RuleFile]) -> list[Entry]:
         for form in file.forms:
             gap = file.text[position : form.start]
             position = form.end
-            if stated := _LAW.findall("\n".join(_COMMENT.findall(gap))):
+            near, whole = (_COMMENT.findall(text) for text in (re.split(r"\n\s*\n", gap)[-1], gap))
+            comment = "\n".join(whole if any(line.startswith("Law:") for line in whole) else near)
+            if stated := _LAW.findall(comment):
                 law = " ".join(stated[-1].split())
             elif re.search(r"\n\s*\n", gap):
                 law = ""

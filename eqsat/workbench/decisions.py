@@ -40,6 +40,8 @@ class Decision(NamedTuple):
     graph: EGraph
     root: Hashable
     pass_name: str = ""
+    summary: str = ""
+    """Of the optimiser's: where the op runs, and what kept it there."""
 
 
 class Traced(NamedTuple):

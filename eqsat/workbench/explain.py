@@ -10,12 +10,22 @@ from typing import NamedTuple
 from eqsat.engine.database import Snapshot
 from eqsat.ir.core import Module, Operation, Syntax
 from eqsat.ir.diagnostics import Location, error_at
+from eqsat.partition.problem import Options
 from eqsat.passes.job import Job, Settings
-from eqsat.passes.pipeline import deep_recursion, load_pass, pass_names, run_pipeline, with_inlining
+from eqsat.passes.pipeline import (
+    deep_recursion,
+    load_pass,
+    pass_names,
+    require_readers,
+    run_pipeline,
+    with_inlining,
+)
 from eqsat.passes.runner import Runner
+from eqsat.targets.tpu.api import partition_with, plan
 from eqsat.workbench.decisions import Alternative, Decision, Traced
 from eqsat.workbench.drawing import DEPTH, as_dot
 from eqsat.workbench.trace import Tracer
+from eqsat.workbench.trace_placement import MakerReader, decisions
 from eqsat.workbench.trace_statements import trace_statements
 from eqsat.workbench.trace_values import trace_values
 
@@ -66,6 +76,7 @@ class Explanation(NamedTuple):
                 {
                     "pass": each.pass_name,
                     "rules": each.rules,
+                    **({"summary": each.summary} if each.summary else {}),
                     "alternatives": list(map(_record, each.alternatives)),
                     "alternatives_left_out": each.total - len(each.alternatives),
                 }
@@ -86,7 +97,7 @@ def _describe(decision: Decision, is_removal: bool) -> list[str]:
         what = f"replaced by {rules}" if rules else "gone with what used or held it"
     else:
         what = f"made by {rules}" if rules else "kept as written"
-    lines = [f"  -{decision.pass_name}: {what}"]
+    lines = [f"  {decision.summary}" if decision.summary else f"  -{decision.pass_name}: {what}"]
     for text, cost, makers, is_chosen in decision.alternatives:
         price = f"{cost:,.0f}" if math.isfinite(cost) else "inf"
         origin = ", ".join(makers) or "as written"
@@ -97,9 +108,15 @@ def _describe(decision: Decision, is_removal: bool) -> list[str]:
 
 
 def explanations(
-    module: Module, passes: Sequence[str], settings: Settings, syntax: Syntax | None = None
+    module: Module,
+    passes: Sequence[str] | Options,
+    settings: Settings,
+    syntax: Syntax | None = None,
 ) -> list[Explanation]:
     """Every op of the output in the order of the text, and then the ops that were removed."""
+    if isinstance(passes, Options):
+        return _of_partition(module, passes, settings, syntax)
+    require_readers(passes, settings.rules)
     # The plain run reports any mistake, against the rules as their author wrote them.
     module = module.replace(syntax=run_pipeline(module, passes, settings, syntax).syntax)
     settings = copy.copy(settings)
@@ -115,14 +132,28 @@ def explanations(
             result = runner.run(load_pass(name), module)
             for traced in runner.traces:
                 for op, decision in sorted(traced.removals.items(), key=lambda r: r[0].offset):
-                    decisions = (*history.get(op, ()), decision._replace(pass_name=name))
-                    removed.append(Explanation(op.name, module.locate(op), decisions, True))
+                    past = (*history.get(op, ()), decision._replace(pass_name=name))
+                    removed.append(Explanation(op.name, module.locate(op), past, True))
                 history = _carried(history, traced, name)
             module = result
     return [
         Explanation(op.name, module.locate(op), history.get(op, ()))
         for op in _in_text_order(module.op)
     ] + removed
+
+
+def _of_partition(
+    module: Module, options: Options, settings: Settings, syntax: Syntax | None = None
+) -> list[Explanation]:
+    """Every op of the clusters that `eqsat partition` plans, in the order of the text."""
+    settings.diagnostics += partition_with(module, options, settings, syntax).notes
+    settings = copy.copy(settings)
+    settings.rules = settings.rules._replace(edit=Tracer(settings.rules))
+    settings.diagnostics, settings.statistics = [], MakerReader()
+    found = [
+        each for p in plan(module, options, settings, syntax)[1].plans for each in decisions(p)
+    ]
+    return [Explanation(op.name, module.locate(op), (decision,)) for op, decision in found]
 
 
 def _carried(

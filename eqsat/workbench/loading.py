@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 
+from eqsat.engine.placement import placement_files
 from eqsat.engine.rulefiles import RuleFile, RuleOptions, all_files, built_in_files, rules_directory
 from eqsat.engine.running import require_compiling
 from eqsat.engine.views import SCHEMAS, View, borrowed, declared, files_in, with_foundations
 from eqsat.ir.core import Module, Operation
+from eqsat.partition.offers import rule_files
+from eqsat.partition.problem import Options
 from eqsat.passes.job import Settings
 from eqsat.passes.pipeline import SATURATE, load_pass, passes_declaring
 from eqsat.passes.runner import Runner
@@ -27,6 +30,8 @@ def compiled(options: RuleOptions) -> dict[View, list[RuleFile]]:
             for module in (_EMPTY, _EMPTY.replace(syntax=2020))
         ]
         loaded["statement"] = min(eras, key=lambda files: len(borrowed(files)))
+    if files_in("placement", options):
+        loaded["placement"] = placement_files(rule_files(Options("free"), options), options)
     for files in loaded.values():
         require_compiling(files, options.disabled)
     return loaded
@@ -40,12 +45,15 @@ def compiled_in_place(file: RuleFile, options: RuleOptions) -> list[RuleFile]:
 
 
 def is_built_in(path: str, options: RuleOptions) -> bool:
-    folders = os.path.dirname(os.path.abspath(path)), rules_directory(options)
-    return path.endswith(".egg") and len({*map(os.path.realpath, folders)}) == 1
+    return path.endswith(".egg") and not _name(path, options).startswith(os.pardir)
 
 
 def built_in_file(path: str, options: RuleOptions) -> RuleFile:
-    return built_in_files([os.path.basename(path).removesuffix(".egg")], options)[0]
+    return built_in_files([_name(path, options).removesuffix(".egg")], options)[0]
+
+
+def _name(path: str, options: RuleOptions) -> str:
+    return os.path.relpath(os.path.realpath(path), os.path.realpath(rules_directory(options)))
 
 
 def require_loadable(options: RuleOptions) -> None:

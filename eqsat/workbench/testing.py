@@ -11,12 +11,12 @@ from typing import Literal, NamedTuple
 
 from eqsat.engine.rulefiles import OWN, RuleFile
 from eqsat.engine.saturation import Limits, Statistics
-from eqsat.engine.views import ALGEBRA, View
+from eqsat.engine.views import ALGEBRA, View, files_in
 from eqsat.fuzz.shards import draw, programs_for
 from eqsat.fuzz.shrink import shrink
 from eqsat.fuzz.target import Target
 from eqsat.ir.core import Module
-from eqsat.ir.diagnostics import Location
+from eqsat.ir.diagnostics import Location, error_at
 from eqsat.passes.job import Settings
 from eqsat.passes.pipeline import SATURATE
 from eqsat.workbench.forms import Rule, head, rules_in
@@ -77,6 +77,10 @@ def check_rules(
     Rules in the statement view run beside `passes`, or else beside those whose tables they read.
     """
     loaded = compiled(settings.rules)
+    for file in files_in("placement", settings.rules)[:1]:
+        message = "placement rules state no equalities between values, so there is none to test"
+        help = "try them with `eqsat fuzz --partition --placement free --rules`"
+        raise error_at(Location(file.path), message, help)
     results: dict[Location, RuleResult] = {}
     for view, files in loaded.items():
         beside = [SATURATE] if view == "value" else list(passes) or passes_named(settings.rules)

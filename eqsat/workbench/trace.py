@@ -24,8 +24,8 @@ _NOTES: list[Term] = [
     ("relation", _REPLACED, ("String", _KEY)),
     ("relation", _SPELLED, (_KEY, _KEY)),
 ]
-_FIRST_FILES = [f"{names[0]}.egg" for names in SCHEMAS.values()]
-_IS_AN_OP = re.compile(r"Op[0-4]?|RegionOp|Integers|Source|Edited")
+_FIRST_FILES = [f"{os.path.basename(names[0])}.egg" for names in SCHEMAS.values()]
+_IS_AN_OP = re.compile(r"Op[0-4]?|RegionOp|Integers|Source|Edited|On")
 """Any other constructor of these sorts is a shorthand, or holds ops."""
 
 
@@ -34,7 +34,7 @@ def node_constructors(options: RuleOptions) -> set[str]:
     nodes, others = set(), set()
     for file in all_files(options):
         forms = [term_of(file, form) for form in file.forms if form.head == "constructor"]
-        own = {str(form[1]) for form in forms if form[3] in ("Stmts", "Regs", "Val")}
+        own = {str(form[1]) for form in forms if form[3] in ("Stmts", "Regs", "Val", "Placed")}
         nodes |= own
         others |= names_in(file).declared.keys() - own
     return nodes - others

@@ -11,16 +11,27 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from eqsat.engine.rulefiles import OWN, Form, RuleFile, all_files
+from eqsat.engine.placement import placement_files
+from eqsat.engine.rulefiles import OWN, Form, RuleFile, RuleOptions, all_files, built_in_files
 from eqsat.engine.saturation import Statistics
 from eqsat.engine.sexpressions import Term
-from eqsat.engine.views import declared
+from eqsat.engine.views import SCHEMAS, declared, files_in
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Location, error_at
+from eqsat.partition.offers import rule_files
+from eqsat.partition.problem import Options
 from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import SATURATE, load_pass, pass_names, run_pipeline, with_inlining
-from eqsat.passes.runner import Runner
+from eqsat.passes.pipeline import (
+    SATURATE,
+    load_pass,
+    pass_names,
+    require_readers,
+    run_pipeline,
+    with_inlining,
+)
 from eqsat.passes.saturate import value_files
+from eqsat.targets.tpu.api import plan
+from eqsat.targets.tpu.problems import value_rules
 from eqsat.workbench.forms import (
     Rule,
     calls,
@@ -65,12 +76,27 @@ class WhyNot(NamedTuple):
 
 
 def why_not(
-    module: Module, passes: Sequence[str], name: str, settings: Settings, syntax: Syntax | None
+    module: Module,
+    job: Sequence[str] | Options,
+    name: str,
+    settings: Settings,
+    syntax: Syntax | None,
 ) -> list[WhyNot]:
-    """One answer for each rule of this name that the passes run, and for each of its directions."""
-    module = module.replace(syntax=run_pipeline(module, passes, settings, syntax).syntax)
+    """One answer for each rule of this name that runs, and for each of its directions.
+
+    `job` is some passes, or the options of `eqsat partition`.
+    """
+
+    def run(settings: Settings) -> Module:
+        if isinstance(job, Options):
+            return plan(module, job, settings, syntax)[0].marked
+        require_readers(job, settings.rules)
+        return run_pipeline(module, job, settings, syntax)
+
     options = settings.rules
-    found = _find(name, module, passes, settings)
+    found = _find(
+        name, _running(module.replace(syntax=run(settings).syntax), job, settings), options
+    )
     splitter = _Splitter(node_constructors(options), declared(all_files(options)))
     probes: dict[tuple[str, Form], list[Term]] = {}
     asked: list[tuple[Rule, list[Term], list[str]]] = []
@@ -90,7 +116,7 @@ def why_not(
     settings.rules = options._replace(
         edit=lambda file: rewritten(file, lambda form: probes.get((file.path, form)))
     )
-    run_pipeline(module, passes, settings, module.syntax)
+    run(settings)
     answers = []
     for rule, conditions, names in asked:
         counts = [statistics.matches[probe] for probe in names]
@@ -100,19 +126,25 @@ def why_not(
     return answers
 
 
-def _find(
-    name: str, module: Module, passes: Sequence[str], settings: Settings
-) -> list[tuple[RuleFile, Form]]:
+def _running(module: Module, job: Sequence[str] | Options, settings: Settings) -> list[RuleFile]:
     options = settings.rules
+    if isinstance(job, Options):
+        values = built_in_files([*SCHEMAS["value"], *value_rules(job)], options)
+        return (
+            values + files_in("value", options) + placement_files(rule_files(job, options), options)
+        )
+    names = with_inlining(pass_names(job, Location(module.source.name)), module, settings)
+    own = built_in_files(
+        [file for each in names for file in load_pass(each).files(module)], options
+    )
+    return own + files_in("statement", options) + value_files(options) * (SATURATE in names)
+
+
+def _find(name: str, running: list[RuleFile], options: RuleOptions) -> list[tuple[RuleFile, Form]]:
     everywhere = [(f, form) for f in all_files(options) for form in f.rules if form.name == name]
     if not everywhere:
         message = f"no rule is named '{name}'"
         raise error_at(Location("--why-not"), message, "`eqsat rules list` shows the names")
-    names = with_inlining(pass_names(passes, Location(module.source.name)), module, settings)
-    own = {file for each in names for file in load_pass(each).files(module)}
-    loaded = Runner([load_pass(each) for each in names], module, settings).files
-    running = [f for f in loaded if f.is_users or f.path.endswith(tuple(f"{n}.egg" for n in own))]
-    running += value_files(options) if SATURATE in names else []
     found = [(file, form) for file, form in everywhere if file in running]
     file, form = everywhere[0]
     if name in options.disabled or not found:

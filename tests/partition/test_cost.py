@@ -48,7 +48,9 @@ def test_write_backs_travel_together_at_the_price_of_a_round_trip(placement):
     assert priced.traffic.cost == pytest.approx(unpriced.traffic.cost + 250)
     assert priced.baseline.cost == priced.traffic.cost
     assert (priced.traffic.write_backs, priced.traffic.write_back_transfers) == (2, 1)
-    assert priced.proven_optimal
+    # Packed into one tensor, they would cost a little less as the reply of a round trip.
+    beaten = "a cheaper plan has more round trips than the baseline"
+    assert priced.solver == (beaten if placement == "free" else "solved")
     drawn = Activity(priced.module, priced.options.model).transfers
     assert sum(transfer.cost for transfer in drawn) == pytest.approx(priced.traffic.cost, abs=0.01)
 

@@ -8,7 +8,7 @@ import pytest
 import eqsat
 from eqsat.engine.rulefiles import RuleOptions, rules_directory
 from eqsat.engine.sites import Sites
-from eqsat.partition.loops import priced_trips
+from eqsat.targets.tpu.loops import priced_trips
 from eqsat.tf.trips import trip_count
 from tests.partition.programs import cluster, partition
 

@@ -1,7 +1,8 @@
 import pytest
 
 import eqsat
-from eqsat.partition import solver
+from benchmarks.shapes import chain, reductions
+from eqsat.extract.program import Program
 from tests.partition.programs import EXAMPLES, HOST, cluster, partition, sides, workload
 
 F, BIG = "tensor<f32>", "tensor<100000xf32>"
@@ -214,18 +215,29 @@ def test_a_mapped_op_falls_back_and_says_so():
     result = eqsat.partition_module(cluster(f"%x: {shard}", body, shard))
     assert eqsat.print_module(result.module) == eqsat.print_module(result.baseline_module)
     (note,) = result.notes
-    assert "plain grouping" in note.message
+    assert "baseline's grouping" in note.message
     assert note.location.line == 6
     assert not result.proven_optimal
 
 
-def test_too_many_choices_are_made_a_window_at_a_time(monkeypatch):
-    monkeypatch.setattr(solver, "LARGEST_WHOLE", 10)
-    monkeypatch.setattr(solver, "WINDOW", 25)
-    result = partition(workload("cnn_image_summaries"), placement="free")
-    assert result.traffic.cost < 400
+def test_if_branching_finds_nothing_the_best_other_plan_stands(monkeypatch):
+    module = eqsat.parse(chain(40))
+    run = Program._run
+    monkeypatch.setattr(
+        Program, "_run", lambda it, parts, branch: not branch and run(it, parts, branch)
+    )
+    result = partition(module, placement="free", cost_model=eqsat.CostModel(host_byte=0.01))
+    assert "limit on the solver's work" in result.solver
     assert not result.proven_optimal
-    assert "a part at a time" in result.solver
+    assert result.traffic.round_trips == 0
+    assert result.traffic.cost < result.baseline.cost / 2
+
+
+def test_the_cost_of_a_block_does_not_rise_with_their_number():
+    results = {n: partition(eqsat.parse(reductions(10 * n)), placement="free") for n in (1, 4, 16)}
+    each = [result.traffic.cost / n for n, result in results.items()]
+    assert each == sorted(each, reverse=True)
+    assert all(result.proven_optimal for result in results.values())
 
 
 HOST_NEGATIONS = f"""%a = "tf.Tanh"(%x) : ({F}) -> {F}
@@ -260,11 +272,10 @@ def test_rules_that_never_end_are_stopped_and_named(tmp_path):
     assert not result.proven_optimal
 
 
-@pytest.mark.parametrize("rule", ["pack-scalars", "takes-bundle", "vector-as-operand"])
-def test_nothing_is_packed_without_one_of_the_rules(rule):
+def test_nothing_is_packed_without_the_rule():
     module = workload("cond_loss_spike_report")
     assert sides(partition(module, placement="free"), "tf.Pack")
-    assert not sides(partition(module, placement="free", disable_rules=rule), "tf.Pack")
+    assert not sides(partition(module, placement="free", disable_rules="pack-scalars"), "tf.Pack")
 
 
 def test_a_round_trip_is_not_traded_for_many_bytes_and_a_write_back():

@@ -4,9 +4,9 @@ from itertools import permutations
 from pathlib import Path
 
 import pytest
+from eqsat.partition.verdict import promised_ops
 
 import eqsat
-from eqsat.partition.verdict import promised_ops
 from eqsat.semantics import order
 from eqsat.semantics.executor import START, Moment, precede
 from eqsat.tf.ops import BUILT_IN_OPS

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from math import fsum
-from typing import NamedTuple
 
 from eqsat.engine.sites import Sites
 from eqsat.ir.core import Block, Module, Operation, Value
 from eqsat.ir.structure import TERMINATORS
-from eqsat.partition.cost import CostModel, is_data, static_bytes, work_bytes
-from eqsat.partition.loops import CASE, IF, WHILE, priced_trips, region_runs
+from eqsat.partition.cost import CostModel, Traffic, priced, static_bytes
+from eqsat.partition.problem import ClusterShape
+from eqsat.targets.tpu.loops import CASE, IF, WHILE, priced_trips, region_runs
 
 CLUSTER = "tf_device.cluster"
 HOST_COMPUTE = "tf._XlaHostComputeMlir"
@@ -19,31 +19,22 @@ RECEIVES_AT_HOST = ("tf._XlaRecvAtHost", "tf._XlaRecvAtHostV2")
 SENDS_FROM_HOST = ("tf._XlaSendFromHost", "tf._XlaSendFromHostV2")
 
 DEVICE_TRANSFERS = frozenset({HOST_COMPUTE, "tf.XlaSendToHost", "tf.XlaRecvFromHost"})
-_NO_WORK = frozenset({*TERMINATORS, *RECEIVES_AT_HOST, *SENDS_FROM_HOST})
+_NO_WORK = frozenset(
+    {
+        *TERMINATORS,
+        *RECEIVES_AT_HOST,
+        *SENDS_FROM_HOST,
+        "tf.Const",
+        "tf.EnsureShape",
+        "tf.Identity",
+        "tf.IdentityN",
+        "tf.Reshape",
+    }
+)
 _VARIABLE_OPS = ("tf.ReadVariableOp", "tf.AssignVariableOp")
 _LAUNCH = "tf_device.launch"
 _WRAPPERS = ("tf_device.parallel_execute", _LAUNCH, "tf_device.replicate")
 _FORWARDERS = ("tf_device.return", "tf_device.replicate", "tf.Identity")
-
-
-class Traffic(NamedTuple):
-    """Expected counts for one call and one replica."""
-
-    round_trips: float
-    one_way: float
-    tensors: float
-    bytes: float
-    host_work: float
-    """Bytes that host ops read and write."""
-    cost: float
-    held_bytes: float
-    """The most that the device keeps alive at once, after its own last use, to send it later."""
-    dynamic_tensors: int
-    """Crossing tensors of unknown size, each counted once."""
-    write_backs: float
-    """Results of a host launch that a variable takes. No cluster waits for them."""
-    write_back_transfers: float
-    """The launches that have such results."""
 
 
 class Survey:
@@ -116,36 +107,52 @@ def _keys(loop: Operation) -> list[str]:
 
 def count_traffic(module: Module, model: CostModel) -> Traffic:
     survey = Survey(module, model, Sites(module))
+    edge = edge_crossings(survey)
+    for_tail = {value for value, users in edge.items() if _are_launched(users, survey.sites)}
+    held = [_held_bytes(op.body, for_tail, survey, op) for op in survey.sites.named(CLUSTER)]
+    return _count(survey, edge)._replace(held_bytes=max(held, default=0))
+
+
+def traffic_outside(survey: Survey, clusters: Sequence[ClusterShape]) -> Traffic:
+    """What a module costs apart from these clusters and the values at their edges."""
+    theirs = {v for each in clusters for v in (*each.outer_values, *each.cluster.results)}
+    theirs = set(map(survey.origin, theirs))
+    return _count(
+        survey, {v: users for v, users in edge_crossings(survey).items() if v not in theirs}
+    )
+
+
+def _count(survey: Survey, edge: dict[Value, list[Operation]]) -> Traffic:
     sites, runs_of = survey.sites, survey.runs_of
     transfers = sites.named(*DEVICE_TRANSFERS)
     moved = [(v.type, runs_of(op)) for op in transfers for v in (*op.operands, *op.results)]
-    edge = edge_crossings(survey)
     moved += [(v.type, runs_of(sites.producer[v]) if v in sites.producer else 1.0) for v in edge]
-    round_trips = fsum([runs_of(op) for op in transfers if op.results])
-    one_way = fsum([runs_of(op) for op in transfers if not op.results])
-    tensors = fsum([times for _, times in moved])
-    size = fsum([times * model.priced_bytes(type) for type, times in moved])
     on_host = [op for op in survey.outer_ops if not survey.on_device(op)]
-    work = fsum([runs_of(op) * host_work(op) for op in on_host])
-    cost = model.round_trip * round_trips + model.one_way * one_way + model.tensor * tensors
     back = [v for v, users in edge.items() if is_written_back(v, users, survey)]
-    write_backs = fsum([runs_of(sites.producer[value]) for value in back])
-    launches = fsum(map(runs_of, {launch_of(value, sites) for value in back}))
-    per_launch, per_result = model.write_back_prices()
-    cost += model.link_byte * size + model.host_byte * work
-    cost += per_launch * launches + per_result * write_backs
-    for_tail = {value for value, users in edge.items() if _are_launched(users, sites)}
-    held = [_held_bytes(op.body, for_tail, survey, op) for op in sites.named(CLUSTER)]
-    totals = [round(total, 6) for total in (round_trips, one_way, tensors, size, work, cost)]
-    dynamic = sum([static_bytes(type) is None for type, _ in moved])
-    written = round(write_backs, 6), round(launches, 6)
-    return Traffic._make((*totals, max(held, default=0), dynamic, *written))
+    counts = Traffic(
+        round_trips=fsum([runs_of(op) for op in transfers if op.results]),
+        one_way=fsum([runs_of(op) for op in transfers if not op.results]),
+        host_work=fsum([runs_of(op) * host_work(op) for op in on_host]),
+        write_backs=fsum([runs_of(sites.producer[value]) for value in back]),
+        write_back_transfers=fsum(map(runs_of, {launch_of(value, sites) for value in back})),
+    )
+    return priced(counts, moved, survey.model)
 
 
 def host_work(op: Operation) -> int:
     if op.regions or op.name in _NO_WORK:
         return 0
-    return work_bytes(op.name, *[value.type for value in (*op.operands, *op.results)])
+    return work_bytes(op.name, [value.type for value in (*op.operands, *op.results)])
+
+
+def work_bytes(name: str, value_types: Sequence[str]) -> int:
+    """What an op with operands and results of these types reads and writes."""
+    return 0 if name in _NO_WORK else sum([static_bytes(type) or 0 for type in value_types])
+
+
+def is_data(type: str) -> bool:
+    """Whether the model charges for such a value at a cluster's edge: not strings or handles."""
+    return "!tf_type." not in type
 
 
 def edge_crossings(survey: Survey) -> dict[Value, list[Operation]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from eqsat.ir.core import Module
-from eqsat.partition.result import Options
+from eqsat.partition.problem import Options
 from eqsat.passes.job import Settings
 from eqsat.semantics import CheckResult, check
 from eqsat.tf.ops import OpTable
@@ -13,7 +13,7 @@ def check_result(
     source: Module, result: Module, options: Options, settings: Settings
 ) -> CheckResult:
     """Under `keep` no op may change sides, unless a user's rules have rewritten the ops."""
-    same_side = options.placement == "keep" and not settings.rules.files
+    same_side = options.placement == "keep" and not settings.rules.has_own
     ops = promised_ops(source, settings.ops)
     strict = options.strict_order
     return check(source, result, strict_order=strict, same_side=same_side, ops=ops)

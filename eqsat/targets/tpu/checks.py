@@ -9,12 +9,13 @@ from eqsat.engine.rulefiles import is_whole
 from eqsat.engine.sites import captured
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.structure import TERMINATORS
+from eqsat.partition.problem import HOST, ClusterShape
 from eqsat.passes.checked import CHECK
 from eqsat.passes.job import Job, Pass, Settings
 from eqsat.passes.ordering import endless_ops
 from eqsat.passes.runner import Runner
 from eqsat.tf.calls import callees
-from eqsat.tf.ops import is_marked
+from eqsat.tf.ops import MARKER, is_marked
 
 _MESSAGES = (CHECK, "tf.Assert", "tf.Print", "tf.PrintV2")
 _KEPT_STATE = re.compile(r"(write|free):(?!Summary|RandomGenerator|MustExecute)")
@@ -27,6 +28,20 @@ def read_past_checks(module: Module, settings: Settings) -> Module:
         return module
     bypass = Pass(("checks",), _prepare)
     return Runner([bypass], module, settings).run(bypass, module)
+
+
+def is_acknowledgement(op: Operation) -> bool:
+    """What rules/checks.egg makes."""
+    return op.name == "tf.IdentityN" and op.attributes.get(MARKER) == '"acknowledgement"'
+
+
+def guarded_values(shape: ClusterShape) -> set[Value]:
+    """What must be made on the device, for the writes after it to wait for the checks."""
+    replies = {op.results[0] for op in shape.on(HOST) if is_acknowledgement(op)}
+    returned = set(shape.root.operations[-1].operands)
+    on_device = [op for op, side in shape.side.items() if replies and side is not HOST]
+    guarded = {value for op in on_device for value in op.results if value in returned}
+    return guarded.union(*[op.results for op in on_device if not replies.isdisjoint(op.operands)])
 
 
 def _prepare(job: Job) -> list[Operation]:

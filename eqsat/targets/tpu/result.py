@@ -7,26 +7,11 @@ from typing import Any, Literal, NamedTuple
 from eqsat.ir import display
 from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import Diagnostic, Location
-from eqsat.partition.cost import CostModel
-from eqsat.partition.traffic import Traffic
+from eqsat.partition.cost import Traffic
+from eqsat.partition.problem import Options
 
 DISCLAIMER = "The prices are a model, in nominal microseconds, and not TPU timings."
 NO_CLUSTER = "there is no cluster"
-
-
-class Options(NamedTuple):
-    placement: Literal["keep", "free"] = "keep"
-    algebra: bool = True
-    strict_order: bool = False
-    move_floats: bool = True
-    model: CostModel = CostModel()
-    move_gathers: bool = True
-
-    def validate(self) -> None:
-        """Raise `ValueError` if a field is out of range."""
-        if self.placement not in ("keep", "free"):
-            raise ValueError(f"placement must be 'keep' or 'free', not {self.placement!r}")
-        self.model.validate()
 
 
 class Link(NamedTuple):
@@ -62,6 +47,9 @@ class Partitioned(NamedTuple):
     notes: tuple[Diagnostic, ...]
     """Where and why the plain grouping was used, and an unmet cap."""
 
+    among: tuple[str, ...] = ()
+    """The rule files whose plans the search covers."""
+
     def report(self) -> dict[str, Any]:
         """The contents of `--report FILE.json`."""
         options = self.options._asdict()
@@ -80,6 +68,7 @@ class Partitioned(NamedTuple):
             "guessed_sizes": self.guesses() or None,
             "round_trip_lower_bound": self.lower_bound,
             "proven_optimal": self.proven_optimal,
+            "optimal_among": list(self.among),
             "saturation": self.saturation,
             "solver": self.solver,
             "round_trips": [
@@ -111,7 +100,8 @@ class Partitioned(NamedTuple):
         bound = "unknown" if self.lower_bound is None else _number(self.lower_bound)
         proof = "proven optimal" if self.proven_optimal else f"not proven optimal ({self.solver})"
         proof += " for the guessed sizes" * (self.proven_optimal and bool(self.guesses()))
-        return f"Lower bound on round trips: {bound}. The plan is {proof}."
+        among = f"Among the plans that these rules offer: {', '.join(self.among)}."
+        return f"Lower bound on round trips: {bound}. The plan is {proof}.\n{among}"
 
     def guesses(self) -> str:
         """Which figures rest on sizes that the types do not give, if any do."""
