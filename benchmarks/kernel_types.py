@@ -1,6 +1,6 @@
-"""Rebuild eqsat/tf/kernel_types.tsv from the installed TensorFlow's kernel registry.
+"""Rebuild eqsat/ops/kernel_types.tsv from the installed TensorFlow's kernel registry.
 
-    python benchmarks/kernel_types.py > eqsat/tf/kernel_types.tsv
+    python benchmarks/kernel_types.py > eqsat/ops/kernel_types.tsv
 
 A row names an operand or a result of an op, and the element types there for which the CPU has a
 kernel and XLA has none. XLA's kernels are the same for every back end; a wheel registers them for

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import eqsat
-from eqsat.engine.rulefiles import RuleOptions, all_files, rules_directory
+from eqsat.egraph.rulefiles import RuleOptions, all_files, rules_directory
 from eqsat.fuzz.campaign import run_campaign
 from eqsat.fuzz.target import Partition, Target
 from eqsat.ir.structure import TERMINATORS

@@ -23,7 +23,7 @@ import shapes
 from measure import EQSAT, ORACLE, WarmTensorFlow, by_turns, process, warm_eqsat
 
 import eqsat
-from eqsat.passes.pipeline import (
+from eqsat.targets.tpu.passes.registry import (
     CLUSTER,
     EXPANSION,
     EXTRACT,

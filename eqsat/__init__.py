@@ -12,21 +12,21 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from eqsat.api import parse as parse
     from eqsat.api import parse_file as parse_file
+    from eqsat.api import partition_module as partition_module
     from eqsat.api import print_module as print_module
     from eqsat.api import run_passes as run_passes
     from eqsat.batch.api import run_batch as run_batch
-    from eqsat.engine.saturation import Limits as Limits
-    from eqsat.engine.saturation import Statistics as Statistics
-    from eqsat.engine.stored import encode as encode
-    from eqsat.engine.stored_reader import decode as decode
+    from eqsat.egraph.saturation import Limits as Limits
+    from eqsat.egraph.saturation import Statistics as Statistics
+    from eqsat.egraph.stored import encode as encode
+    from eqsat.egraph.stored_reader import decode as decode
     from eqsat.ir.core import Module as Module
     from eqsat.ir.diagnostics import Diagnostic as Diagnostic
     from eqsat.ir.diagnostics import EqsatError as EqsatError
+    from eqsat.ops.declarations import load_ops as load_ops
     from eqsat.partition.cost import CostModel as CostModel
     from eqsat.report.page import html_report as html_report
     from eqsat.semantics import check as check
-    from eqsat.targets.tpu.api import partition_module as partition_module
-    from eqsat.tf.declarations import load_ops as load_ops
     from eqsat.workbench.api import check_rules as check_rules
     from eqsat.workbench.api import explain as explain
     from eqsat.workbench.api import lint_rules as lint_rules
@@ -38,21 +38,21 @@ _HOMES = {
     "CostModel": "partition.cost",
     "Diagnostic": "ir.diagnostics",
     "EqsatError": "ir.diagnostics",
-    "Limits": "engine.saturation",
+    "Limits": "egraph.saturation",
     "Module": "ir.core",
-    "Statistics": "engine.saturation",
+    "Statistics": "egraph.saturation",
     "check": "semantics",
     "check_rules": "workbench.api",
-    "decode": "engine.stored_reader",
-    "encode": "engine.stored",
+    "decode": "egraph.stored_reader",
+    "encode": "egraph.stored",
     "explain": "workbench.api",
     "html_report": "report.page",
     "lint_rules": "workbench.api",
     "list_rules": "workbench.api",
-    "load_ops": "tf.declarations",
+    "load_ops": "ops.declarations",
     "parse": "api",
     "parse_file": "api",
-    "partition_module": "targets.tpu.api",
+    "partition_module": "api",
     "print_module": "api",
     "run_batch": "batch.api",
     "run_passes": "api",

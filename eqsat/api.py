@@ -5,18 +5,23 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Literal
 
 from eqsat import syntax as _syntax
-from eqsat.engine.rulefiles import RuleOptions, rules_directory, unknown_rules
-from eqsat.engine.saturation import Limits, Statistics
+from eqsat.egraph.rulefiles import RuleOptions, rules_directory, unknown_rules
+from eqsat.egraph.saturation import Limits, Statistics
 from eqsat.files import read_module
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location, error_at
 from eqsat.ir.verifier import verify
-from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import require_readers, run_pipeline
-from eqsat.tf.meshes import Mesh, parse_host_mesh
-from eqsat.tf.ops import BUILT_IN_OPS, OpTable
+from eqsat.ops.meshes import Mesh, parse_host_mesh
+from eqsat.ops.table import BUILT_IN_OPS, OpTable
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.passes.pipeline import require_readers, run_pipeline
+
+if TYPE_CHECKING:
+    from eqsat.partition.cost import CostModel
+    from eqsat.targets.tpu.result import Partitioned
 
 Path = str | os.PathLike[str]
 
@@ -62,6 +67,42 @@ def run_passes(
     require_readers(passes, options)
     settings = Settings(options, ops, limits, statistics, checked_host_mesh(host_mesh))
     result = run_pipeline(module, passes, settings, syntax)
+    deliver(settings.diagnostics, diagnostics)
+    return result
+
+
+def partition_module(
+    module: Module,
+    *,
+    placement: Literal["keep", "free"] = "keep",
+    algebra: bool = True,
+    strict_order: bool = False,
+    move_floats: bool = True,
+    move_gathers: bool = True,
+    cost_model: CostModel | None = None,
+    syntax: Syntax | None = None,
+    rules: Path | Iterable[Path] = (),
+    rules_dir: Path | None = None,
+    disable_rules: str | Iterable[str] = (),
+    ops: OpTable = BUILT_IN_OPS,
+    limits: Limits | None = None,
+    statistics: Statistics | None = None,
+    diagnostics: list[Diagnostic] | None = None,
+) -> Partitioned:
+    """Split the clusters of `module` between host and device, as `eqsat partition` does.
+
+    The result holds the new module, its traffic, and the same for the TensorFlow-compatible
+    pipeline. The arguments from `rules` on are those of `run_passes`.
+    """
+    from eqsat.partition.cost import CostModel
+    from eqsat.partition.problem import Options
+    from eqsat.targets.tpu.planning import partition_with
+
+    model = cost_model or CostModel()
+    options = Options(placement, algebra, strict_order, move_floats, model, move_gathers)
+    options.validate()
+    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits, statistics)
+    result = partition_with(module, options, settings, syntax)
     deliver(settings.diagnostics, diagnostics)
     return result
 

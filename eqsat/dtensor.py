@@ -14,11 +14,11 @@ from eqsat.ir import types
 from eqsat.ir.attributes import as_string
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.diagnostics import Diagnostic, EqsatError
-from eqsat.passes.dtensor.facts import RECV, SEND
-from eqsat.passes.dtensor.functions import Answer, Request, answer
-from eqsat.passes.job import Settings
+from eqsat.ops.meshes import Layout, Mesh, parse_layout, parse_mesh
 from eqsat.syntax import parse
-from eqsat.tf.meshes import Layout, Mesh, parse_layout, parse_mesh
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.passes.dtensor.facts import RECV, SEND
+from eqsat.targets.tpu.passes.dtensor.functions import Answer, Request, answer
 
 __all__ = [
     "Layout",

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from eqsat.engine.database import Database
-from eqsat.engine.rulefiles import RuleOptions, all_files
+from eqsat.egraph.database import Database
+from eqsat.egraph.rulefiles import RuleOptions, all_files
 
 
 class RuleCoverage:

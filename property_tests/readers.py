@@ -5,9 +5,9 @@ from pathlib import Path
 
 from eqsat.ir.diagnostics import EqsatError
 from eqsat.ir.verifier import verify
+from eqsat.ops.meshes import parse_layout, parse_mesh
 from eqsat.syntax import decode_text, parse, print_module, print_with_locations
-from eqsat.tf.meshes import parse_layout, parse_mesh
-from eqsat.tf.topology import TopologyError, tasks_of_cores
+from eqsat.targets.tpu.analysis.topology import TopologyError, tasks_of_cores
 
 _PRINTED = Path(__file__).parent.parent / "tests" / "syntax" / "printed"
 

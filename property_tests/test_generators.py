@@ -9,7 +9,7 @@ from hypothesis import find, settings
 import eqsat
 from eqsat.fuzz import strategies
 from eqsat.fuzz.shards import draw
-from eqsat.tf.ops import MARKER
+from eqsat.ops.table import MARKER
 
 CLUSTER_FEATURES = {
     "several results": r"%\w+:2 = \"tf\.",

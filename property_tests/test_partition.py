@@ -8,8 +8,8 @@ from hypothesis import given, note
 from hypothesis import strategies as st
 
 import eqsat
-from eqsat.engine.rulefiles import RuleOptions, rules_directory
-from eqsat.tf.ops import BUILT_IN_OPS, OpTable
+from eqsat.egraph.rulefiles import RuleOptions, rules_directory
+from eqsat.ops.table import BUILT_IN_OPS, OpTable
 from property_tests.profile import examples
 from tests.partition.programs import HOST, cluster
 

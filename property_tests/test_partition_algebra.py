@@ -1,17 +1,17 @@
-"""Each law of rules/algebra.egg, on every op that it applies to, is held to real tensors."""
+"""Each law of rules/values/algebra.egg, on every op that it applies to, is held to real tensors."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import eqsat
-from eqsat.engine.rulefiles import RuleOptions
-from eqsat.engine.saturation import Limits
-from eqsat.engine.value_extract import extract_cheapest
-from eqsat.engine.values import is_expression, saturate_values
+from eqsat.egraph.rulefiles import RuleOptions
+from eqsat.egraph.saturation import Limits
+from eqsat.egraph.value_extract import extract_cheapest
+from eqsat.egraph.values import is_expression, saturate_values
+from eqsat.ops.table import BUILT_IN_OPS
 from eqsat.semantics.kernels import is_elementwise
 from eqsat.semantics.terms import head
-from eqsat.tf.ops import BUILT_IN_OPS
 from property_tests.profile import examples
 
 ELEMENTWISE = {name[3:]: BUILT_IN_OPS[name] for name in BUILT_IN_OPS.of_kind("elementwise")}

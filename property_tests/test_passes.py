@@ -14,7 +14,7 @@ from eqsat.fuzz.contracts import CONTRACTS
 from eqsat.fuzz.judge import judge
 from eqsat.fuzz.shards import programs_for
 from eqsat.fuzz.target import Partition, Target
-from eqsat.passes.pipeline import PASSES, TOKENS
+from eqsat.targets.tpu.passes.registry import PASSES, TOKENS
 from property_tests.profile import SEED, examples, scaled
 
 OPTIMISERS = [

@@ -5,8 +5,8 @@ from hypothesis import given
 import eqsat
 from eqsat.fuzz import strategies
 from eqsat.ir.verifier import verify
-from eqsat.passes.pipeline import HOIST, WRAP
-from eqsat.tf.ops import MARKER
+from eqsat.ops.table import MARKER
+from eqsat.targets.tpu.passes.registry import HOIST, WRAP
 from property_tests.profile import examples
 
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from eqsat.engine.rulefiles import RuleOptions
+from eqsat.egraph.rulefiles import RuleOptions
 from eqsat.fuzz.campaign import run_campaign
 from eqsat.fuzz.target import Target
-from eqsat.passes.pipeline import SATURATE
+from eqsat.targets.tpu.passes.registry import SATURATE
 from property_tests.profile import SEED, scaled
 
 RIGHT = {

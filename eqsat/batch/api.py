@@ -10,16 +10,17 @@ from eqsat.api import Path, checked_host_mesh, rule_options
 from eqsat.batch.optimiser import Optimiser
 from eqsat.batch.recipe import Passes, Recipe
 from eqsat.batch.run import Progress, Summary, run_recipe
-from eqsat.engine.saturation import Limits
-from eqsat.engine.views import require_value_view
+from eqsat.egraph.saturation import Limits
+from eqsat.egraph.views import require_value_view
 from eqsat.ir.core import Syntax
 from eqsat.ir.diagnostics import Location
+from eqsat.ops.meshes import Mesh
+from eqsat.ops.table import BUILT_IN_OPS, OpTable
 from eqsat.partition.cost import CostModel
 from eqsat.partition.problem import Options
-from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import pass_names, require_readers
-from eqsat.tf.meshes import Mesh
-from eqsat.tf.ops import BUILT_IN_OPS, OpTable
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.passes.pipeline import require_readers
+from eqsat.targets.tpu.passes.registry import pass_names
 
 
 def run_batch(

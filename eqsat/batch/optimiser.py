@@ -10,9 +10,9 @@ from eqsat.batch.records import Cause
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Diagnostic, Location
 from eqsat.partition.problem import Options
-from eqsat.passes.job import Settings
 from eqsat.syntax import print_module
-from eqsat.targets.tpu.api import partition_with
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.planning import partition_with
 
 
 class Optimiser(NamedTuple):

@@ -13,9 +13,9 @@ from eqsat.batch.rule_copies import RuleTexts, local_rules, rule_texts
 from eqsat.batch.version import version
 from eqsat.ir.core import Syntax
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location
-from eqsat.passes.job import Settings
-from eqsat.passes.lit import optimise_text
 from eqsat.syntax import decode_text
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.passes.lit import optimise_text
 
 
 class Product(NamedTuple):

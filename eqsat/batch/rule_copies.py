@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from eqsat.engine.rulefiles import RuleOptions, all_files, user_files
+from eqsat.egraph.rulefiles import RuleOptions, all_files, user_files
 from eqsat.ir.diagnostics import EqsatError
 
 RuleTexts = tuple[tuple[str, str], ...]

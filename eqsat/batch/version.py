@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import eqsat
-from eqsat.engine.rulefiles import RuleOptions, rules_directory
+from eqsat.egraph.rulefiles import RuleOptions, rules_directory
 
 
 @cache

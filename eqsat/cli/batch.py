@@ -14,8 +14,8 @@ from eqsat.batch.records import RECORDS, Record
 from eqsat.batch.run import Progress, run_recipe
 from eqsat.cli import numbers, opt
 from eqsat.cli import options as shared
-from eqsat.engine.views import require_value_view
-from eqsat.passes.pipeline import require_readers
+from eqsat.egraph.views import require_value_view
+from eqsat.targets.tpu.passes.pipeline import require_readers
 
 _USAGE = "%(prog)s INPUT... --out DIR [OPTIONS] -- opt|partition ARGUMENTS..."
 _ONE_FILE_ONLY = {

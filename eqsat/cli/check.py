@@ -6,9 +6,9 @@ import argparse
 
 from eqsat.cli.numbers import count
 from eqsat.files import read_module
+from eqsat.ops.declarations import load_ops
+from eqsat.ops.table import BUILT_IN_OPS
 from eqsat.semantics import Limits, Verdict, check
-from eqsat.tf.declarations import load_ops
-from eqsat.tf.ops import BUILT_IN_OPS
 
 _EXIT_STATUS = {Verdict.NO_DIFFERENCE: 0, Verdict.DIFFERENT: 1, Verdict.UNDECIDED: 3}
 _LIMITS = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from eqsat.api import print_module
 from eqsat.cli import options as shared
-from eqsat.engine.stored_reader import decode
+from eqsat.egraph.stored_reader import decode
 from eqsat.files import display_name, read_text, write_text
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from eqsat.cli import options as shared
-from eqsat.engine.stored import encode
+from eqsat.egraph.stored import encode
 from eqsat.files import read_module, write_text
 
 

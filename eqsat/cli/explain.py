@@ -11,7 +11,7 @@ from eqsat.cli import options as shared
 from eqsat.files import read_module, write_text
 from eqsat.ir.diagnostics import Location, error_at
 from eqsat.partition.problem import Options
-from eqsat.passes.pipeline import SATURATE
+from eqsat.targets.tpu.passes.registry import SATURATE
 from eqsat.workbench import drawing
 from eqsat.workbench.explain import FORMAT_VERSION, Explanation, explanations, select
 from eqsat.workbench.why_not import why_not

@@ -16,8 +16,8 @@ from tqdm import tqdm
 from eqsat.batch.workers import Workers, open_workers
 from eqsat.cli import numbers
 from eqsat.cli import options as shared
-from eqsat.engine.rulefiles import RuleOptions, all_files
-from eqsat.engine.saturation import Statistics
+from eqsat.egraph.rulefiles import RuleOptions, all_files
+from eqsat.egraph.saturation import Statistics
 from eqsat.files import read_module, write_text
 from eqsat.fuzz.campaign import every_target, run_campaign
 from eqsat.fuzz.judge import OUTPUT, judge

@@ -7,8 +7,8 @@ import sys
 
 from eqsat.cli import options as shared
 from eqsat.files import display_name, read_text, write_text
-from eqsat.passes.lit import optimise_text
-from eqsat.passes.pipeline import require_readers
+from eqsat.targets.tpu.passes.lit import optimise_text
+from eqsat.targets.tpu.passes.pipeline import require_readers
 
 
 def build_parser() -> shared.Parser:

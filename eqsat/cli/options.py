@@ -11,12 +11,12 @@ from typing import NoReturn
 
 from eqsat.cli import paths
 from eqsat.cli.numbers import count, seconds
-from eqsat.engine.rulefiles import RuleOptions, unknown_rules
-from eqsat.engine.saturation import Limits, Statistics
+from eqsat.egraph.rulefiles import RuleOptions, unknown_rules
+from eqsat.egraph.saturation import Limits, Statistics
 from eqsat.files import write_text
-from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import PASSES, pass_name, unknown_pass_message
-from eqsat.tf.ops import BUILT_IN_OPS
+from eqsat.ops.table import BUILT_IN_OPS
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.passes.registry import PASSES, pass_name, unknown_pass_message
 
 _DEFAULT_LIMITS = Limits()
 _LIMITS = {
@@ -147,12 +147,12 @@ def settings_from(parser: argparse.ArgumentParser, options: argparse.Namespace) 
     require_named(parser, rules, rules.disabled)
     ops = BUILT_IN_OPS
     if options.ops is not None:
-        from eqsat.tf.declarations import load_ops
+        from eqsat.ops.declarations import load_ops
 
         ops = load_ops(options.ops)
     host_mesh = None
     if options.host_mesh is not None:
-        from eqsat.tf.meshes import parse_host_mesh
+        from eqsat.ops.meshes import parse_host_mesh
 
         try:
             host_mesh = parse_host_mesh(options.host_mesh)

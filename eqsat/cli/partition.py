@@ -11,9 +11,9 @@ from eqsat.files import read_module, write_text
 from eqsat.ir.core import Module
 from eqsat.partition.cost import CostModel
 from eqsat.partition.problem import Options
-from eqsat.passes.job import Settings
 from eqsat.syntax import print_module
-from eqsat.targets.tpu.api import partition_with
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.planning import partition_with
 from eqsat.targets.tpu.result import Partitioned
 
 _DIFFERENT, _UNDECIDED = 1, 3

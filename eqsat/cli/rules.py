@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from eqsat.cli import numbers
 from eqsat.cli import options as shared
-from eqsat.engine.rulefiles import all_files, user_files
+from eqsat.egraph.rulefiles import all_files, user_files
 from eqsat.files import write_text
 from eqsat.ir.diagnostics import Location, error_at
 from eqsat.report.markup import counted

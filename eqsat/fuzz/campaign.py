@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from eqsat.api import parse, print_module
 from eqsat.batch.rule_copies import RuleTexts, rule_texts
-from eqsat.engine.views import require_value_view
+from eqsat.egraph.views import require_value_view
 from eqsat.fuzz import subject
 from eqsat.fuzz.contracts import PIPELINES, PLAIN_PIPELINE, Programs
 from eqsat.fuzz.judge import contracts_of
@@ -21,7 +21,8 @@ from eqsat.fuzz.shards import Shard, Tally, run_shard, shrink_failure
 from eqsat.fuzz.target import Failure, Target
 from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import EqsatError, Location, error_at
-from eqsat.passes.pipeline import PASSES, SATURATE, pass_names, require_readers, run_pipeline
+from eqsat.targets.tpu.passes.pipeline import require_readers, run_pipeline
+from eqsat.targets.tpu.passes.registry import PASSES, SATURATE, pass_names
 
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")

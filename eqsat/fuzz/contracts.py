@@ -13,8 +13,12 @@ from eqsat.fuzz.survey import Survey
 from eqsat.ir import types
 from eqsat.ir.core import Module, Operation, Syntax
 from eqsat.ir.diagnostics import EqsatError
-from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import (
+from eqsat.ops.calls import callees
+from eqsat.ops.kernels import is_collective, is_device_only
+from eqsat.ops.table import is_marked
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.passes.pipeline import run_pipeline
+from eqsat.targets.tpu.passes.registry import (
     CLUSTER,
     EXPANSION,
     EXTRACT,
@@ -29,11 +33,7 @@ from eqsat.passes.pipeline import (
     SPMD,
     TOKENS,
     WRAP,
-    run_pipeline,
 )
-from eqsat.tf.calls import callees
-from eqsat.tf.kernels import is_collective, is_device_only
-from eqsat.tf.ops import is_marked
 
 Programs = st.SearchStrategy[Module]
 Duty = Callable[[Survey, Survey], duties.Faults]

@@ -14,9 +14,9 @@ from eqsat.fuzz.survey import LAUNCH, Survey
 from eqsat.ir import types
 from eqsat.ir.attributes import as_string
 from eqsat.ir.core import Operation
-from eqsat.tf.calls import callees
-from eqsat.tf.effects import Effects
-from eqsat.tf.ops import MAP_MARKER, MARKER, is_marked
+from eqsat.ops.calls import callees
+from eqsat.ops.table import MAP_MARKER, MARKER, is_marked
+from eqsat.targets.tpu.analysis.effects import Effects
 
 Faults = Iterator[tuple[Operation, str]]
 

@@ -9,26 +9,22 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from eqsat.api import parse
-from eqsat.engine.rulefiles import rules_directory
-from eqsat.engine.saturation import Statistics
+from eqsat.egraph.rulefiles import rules_directory
+from eqsat.egraph.saturation import Statistics
 from eqsat.fuzz import subject
 from eqsat.fuzz.contracts import CONTRACTS, PARTITION, PLAIN_PIPELINE, Contract, Duty
 from eqsat.fuzz.survey import Survey
 from eqsat.fuzz.target import Outcome, Partition, Target
 from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import EqsatError
+from eqsat.ir.memory import deep_recursion
 from eqsat.partition.problem import Options
-from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import (
-    deep_recursion,
-    default_syntax,
-    load_pass,
-    run_pipeline,
-    with_inlining,
-)
-from eqsat.passes.runner import Runner
 from eqsat.semantics import check
 from eqsat.syntax import print_module
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.passes.pipeline import default_syntax, run_pipeline, with_inlining
+from eqsat.targets.tpu.passes.registry import load_pass
+from eqsat.targets.tpu.passes.runner import Runner
 from eqsat.targets.tpu.result import Partitioned
 from eqsat.targets.tpu.verdict import promised_ops
 
@@ -230,7 +226,7 @@ class _Trial:
         return outcome
 
     def _partition(self, settings: Settings) -> Partitioned:
-        from eqsat.targets.tpu.api import partition_with
+        from eqsat.targets.tpu.planning import partition_with
 
         placement, algebra = self.target.partition or Partition()
         options = Options(placement, algebra, self.target.strict_order)

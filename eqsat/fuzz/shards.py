@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from eqsat.api import parse
 from eqsat.batch.rule_copies import RuleTexts, local_rules
-from eqsat.engine.saturation import Statistics
+from eqsat.egraph.saturation import Statistics
 from eqsat.fuzz.contracts import Programs
 from eqsat.fuzz.judge import REPEATS, contracts_of, in_era, judge
 from eqsat.fuzz.shrink import shrink

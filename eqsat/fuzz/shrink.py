@@ -11,14 +11,14 @@ from functools import partial
 from itertools import islice
 
 from eqsat.api import parse
-from eqsat.engine.sites import Sites
+from eqsat.egraph.sites import Sites
 from eqsat.ir import types
 from eqsat.ir.attributes import as_array, as_string
 from eqsat.ir.core import Block, Module, Operation, Region, Value
 from eqsat.ir.diagnostics import EqsatError
+from eqsat.ops import calls
+from eqsat.ops.table import MARKER
 from eqsat.syntax import print_module
-from eqsat.tf import calls
-from eqsat.tf.ops import MARKER
 
 _MOST_CANDIDATES = 2000
 _FUNCTION = "func.func"

@@ -10,7 +10,7 @@ from eqsat.fuzz.builder import Attributes, Builder, Dice, tensor
 from eqsat.ir import types
 from eqsat.ir.attributes import quote
 from eqsat.ir.core import Block, Value
-from eqsat.tf.ops import MARKER
+from eqsat.ops.table import MARKER
 
 FLOAT = "tensor<f32>"
 INTEGER = "tensor<i32>"

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from eqsat.engine.sites import Sites
+from eqsat.egraph.sites import Sites
 from eqsat.ir.core import Module, Operation
-from eqsat.tf import calls
-from eqsat.tf.devices import Devices
-from eqsat.tf.kernels import is_unsupported
-from eqsat.tf.ops import OpTable, is_marked
+from eqsat.ops import calls
+from eqsat.ops.kernels import is_unsupported
+from eqsat.ops.table import OpTable, is_marked
+from eqsat.targets.tpu.analysis.devices import Devices
 
 CLUSTER = "tf_device.cluster"
 LAUNCH = "tf_device.launch"

@@ -5,12 +5,12 @@ from __future__ import annotations
 import shlex
 from typing import Literal, NamedTuple
 
-from eqsat.engine.rulefiles import RuleOptions
-from eqsat.engine.saturation import Limits, Statistics
+from eqsat.egraph.rulefiles import RuleOptions
+from eqsat.egraph.saturation import Limits, Statistics
 from eqsat.ir.core import Syntax
-from eqsat.passes.job import Settings
-from eqsat.tf.meshes import Mesh
-from eqsat.tf.ops import BUILT_IN_OPS, OpTable
+from eqsat.ops.meshes import Mesh
+from eqsat.ops.table import BUILT_IN_OPS, OpTable
+from eqsat.targets.tpu.passes.context import Settings
 
 LIMITS = Limits(nodes=20_000)
 """Programs are small, so a user's rules that never end are stopped early."""

@@ -9,7 +9,7 @@ from eqsat.fuzz.statements import FLOAT, INTEGER, Statements, dense, is_number, 
 from eqsat.ir import types
 from eqsat.ir.attributes import quote
 from eqsat.ir.core import Value
-from eqsat.tf.ops import MAP_MARKER, MARKER
+from eqsat.ops.table import MAP_MARKER, MARKER
 
 MATRIX = "tensor<8x16xf32>"
 

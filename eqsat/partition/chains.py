@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from eqsat.engine.value_graph import Node
+from eqsat.egraph.value_graph import Node
 from eqsat.ir.core import Operation
 from eqsat.partition.graph import COMPUTE, DOWN, RUN, PlacementGraph
 from eqsat.partition.levels import Levelled

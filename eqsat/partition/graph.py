@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from eqsat.engine.value_graph import Node
+from eqsat.egraph.value_graph import Node
 from eqsat.ir import types
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.partition.cost import CostModel

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
-from eqsat.engine.database import Snapshot
-from eqsat.engine.facts import Facts
-from eqsat.engine.rulefiles import RuleOptions
-from eqsat.engine.value_graph import Node
+from eqsat.egraph.database import Snapshot
+from eqsat.egraph.facts import Facts
+from eqsat.egraph.rulefiles import RuleOptions
+from eqsat.egraph.value_graph import Node
 from eqsat.ir import types
 from eqsat.ir.core import Block, Value
 from eqsat.ir.diagnostics import Location, error_at
@@ -28,8 +28,7 @@ def rule_files(options: Options, rules: RuleOptions) -> list[str]:
     """`keep` and `free` are two sets of rules. Under either, a user's may make an op movable."""
     is_free = options.placement == "free"
     names = ["keep", "transfers"] + ["guards"] * (is_free or rules.has_own)
-    names += ["free"] * is_free + ["packing"] * (is_free and options.algebra)
-    return [f"partition/{name}" for name in names]
+    return names + ["free"] * is_free + ["packing"] * (is_free and options.algebra)
 
 
 class PlacementView:

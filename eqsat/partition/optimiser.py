@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Generic, NamedTuple
 
-from eqsat.engine.placement import saturated_placement
-from eqsat.engine.rulefiles import RuleOptions
-from eqsat.engine.saturation import Limits, Statistics
+from eqsat.egraph.placement import saturated_placement
+from eqsat.egraph.rulefiles import RuleOptions
+from eqsat.egraph.saturation import Limits, Statistics
 from eqsat.extract.graph import Cycles
 from eqsat.partition.cost import Traffic, total
 from eqsat.partition.graph import PlacementGraph

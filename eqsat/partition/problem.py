@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
-from eqsat.engine.sites import captured
-from eqsat.engine.value_graph import Node, ValueGraph
+from eqsat.egraph.sites import captured
+from eqsat.egraph.value_graph import Node, ValueGraph
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.partition.cost import CostModel
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from eqsat.engine.sites import captured, substitute
-from eqsat.engine.value_graph import Node
+from eqsat.egraph.sites import captured, substitute
+from eqsat.egraph.value_graph import Node
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.partition.chains import Chain, chains
 from eqsat.partition.cost import Traffic, priced

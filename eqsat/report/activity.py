@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from eqsat.engine.sites import Sites
+from eqsat.egraph.sites import Sites
 from eqsat.ir.attributes import as_string
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.structure import TERMINATORS

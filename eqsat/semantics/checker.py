@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from eqsat.ir.attributes import as_array
 from eqsat.ir.core import Module, Operation
+from eqsat.ops.table import BUILT_IN_OPS, OpTable
 from eqsat.semantics import dtensor
 from eqsat.semantics.channels import Wiring, compatible, handle_faults
 from eqsat.semantics.comparison import Comparison, Question, Route
@@ -17,7 +18,6 @@ from eqsat.semantics.paths import Explorer
 from eqsat.semantics.program import CHECK, Program, is_private, is_token
 from eqsat.semantics.results import CannotDecide, CheckResult, Difference, Finding, Kind, Limits
 from eqsat.semantics.settings import changed_settings
-from eqsat.tf.ops import BUILT_IN_OPS, OpTable
 
 _DEFAULT_LIMITS = Limits()
 _MOST_PAIRINGS = 128

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 from eqsat.ir import types
 from eqsat.ir.attributes import as_array, as_int, as_string, as_symbol
 from eqsat.ir.core import Operation, Region
+from eqsat.ops.table import MAP_MARKER
 from eqsat.semantics import dtensor
 from eqsat.semantics.paths import BOOLEAN
 from eqsat.semantics.program import CALLEE_ATTRIBUTE, CLUSTERS, Step, is_token
 from eqsat.semantics.terms import FREE, Term, head
 from eqsat.semantics.threads import Datum, Environment, Task, all_ready
 from eqsat.semantics.trace import DEVICE, HOST, ClusterRun, Context
-from eqsat.tf.ops import MAP_MARKER
 
 if TYPE_CHECKING:
     from eqsat.semantics.interpreter import Interpreter

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, TypeVar
 from eqsat.ir import types
 from eqsat.ir.attributes import as_array, as_dictionary, as_string
 from eqsat.ir.core import Operation, Value
+from eqsat.ops.meshes import Layout, Mesh, parse_layout, parse_mesh
 from eqsat.semantics.channels import Port, Transfer
 from eqsat.semantics.executor import START
 from eqsat.semantics.program import Step
 from eqsat.semantics.terms import Term, head
 from eqsat.semantics.threads import Datum, Environment, Message, Task, all_ready
 from eqsat.semantics.trace import DEVICE, HOST, ClusterRun, Context
-from eqsat.tf.meshes import Layout, Mesh, parse_layout, parse_mesh
 
 if TYPE_CHECKING:
     from eqsat.semantics.interpreter import Interpreter

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Sequence, Set
 from typing import NamedTuple
 
 from eqsat.ir.core import Block, Operation, Value
+from eqsat.ops.table import MAP_MARKER, MARKER
 from eqsat.semantics import control, transfers
 from eqsat.semantics.equality import Equality
 from eqsat.semantics.executor import START, Conflicts, Graph, Locks, Moment
@@ -21,7 +22,6 @@ from eqsat.semantics.results import CannotDecide, Limits
 from eqsat.semantics.terms import AFTER, Head, Term
 from eqsat.semantics.threads import Datum, Environment, Scheduler, Task, Thread, all_ready
 from eqsat.semantics.trace import HOST, ClusterRun, Context, Event, Trace
-from eqsat.tf.ops import MAP_MARKER, MARKER
 
 COLLECTIVES = frozenset(
     {

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from eqsat.ir.core import Operation
+from eqsat.ops.table import MAP_MARKER, MARKER
 from eqsat.semantics.terms import Attributes
-from eqsat.tf.ops import MAP_MARKER, MARKER
 
 _MEANINGLESS = frozenset(
     {

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from eqsat.ir import types
+from eqsat.ops.table import MARKER
 from eqsat.semantics.interpreter import COLLECTIVES
 from eqsat.semantics.program import CHECK, Action, Program, Step
 from eqsat.semantics.results import Difference, Kind
 from eqsat.semantics.terms import VARIABLE, Term
 from eqsat.semantics.trace import DEVICE, HOST, Context, Trace
-from eqsat.tf.ops import MARKER
 
 
 class _Move(NamedTuple):

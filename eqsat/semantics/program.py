@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 from eqsat.ir import types
 from eqsat.ir.attributes import as_string, is_string, symbols_in
 from eqsat.ir.core import Block, Module, Operation, Value
+from eqsat.ops.calls import functions
+from eqsat.ops.kernels import host_only_type
+from eqsat.ops.table import MARKER, OpTable
 from eqsat.semantics.channels import Transfer, transfer_of
 from eqsat.semantics.folding import FOLDS
 from eqsat.semantics.footprints import Access, declared_accesses, transfer_accesses
 from eqsat.semantics.meaning import meaningful_attributes
 from eqsat.semantics.terms import CONSTANT, Head, head
-from eqsat.tf.calls import functions
-from eqsat.tf.kernels import host_only_type
-from eqsat.tf.ops import MARKER, OpTable
 
 if TYPE_CHECKING:
     from eqsat.semantics.nodes import Nodes

@@ -7,13 +7,13 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from eqsat.ir.core import Operation
+from eqsat.ops.meshes import Mesh
 from eqsat.semantics.executor import START, Graph
 from eqsat.semantics.program import Step
 from eqsat.semantics.progress import LoopRun
 from eqsat.semantics.results import Difference
 from eqsat.semantics.scopes import ALWAYS, Scope
 from eqsat.semantics.terms import Head, Term
-from eqsat.tf.meshes import Mesh
 
 HOST, DEVICE = "host", "device"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from eqsat.tf.ops import BUILT_IN_OPS
+from eqsat.ops.table import BUILT_IN_OPS
 
 HLO_DIALECTS = ("mhlo", "stablehlo")
 

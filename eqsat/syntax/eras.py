@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from eqsat.ir.attributes import STRING, as_integers, as_string, dense_array, quote
 from eqsat.ir.core import Syntax
 from eqsat.ir.types import as_function
-from eqsat.tf.ops import BUILT_IN_OPS
+from eqsat.ops.table import BUILT_IN_OPS
 
 SEGMENT_SIZES = "operandSegmentSizes"
 OLD_SEGMENT_SIZES = "operand_segment_sizes"

@@ -375,7 +375,7 @@ def replace_aliases(text: str, replacements: Mapping[str, str]) -> str:
 @lru_cache(maxsize=64)
 def _with_listed_devices(name: str, body: str) -> str:
     """A mesh or layout without the shorthand `*CPU`. A bad one is left for its user to refuse."""
-    from eqsat.tf.meshes import parse_layout, parse_mesh
+    from eqsat.ops.meshes import parse_layout, parse_mesh
 
     try:
         return str(parse_mesh(body) if name == "#dtensor.mesh" else parse_layout(body))

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from eqsat.api import Path, deliver, rule_options
-from eqsat.engine.rulefiles import all_files, user_files
-from eqsat.engine.saturation import Limits
+from eqsat.egraph.rulefiles import all_files, user_files
+from eqsat.egraph.saturation import Limits
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Diagnostic
+from eqsat.ops.table import BUILT_IN_OPS, OpTable
 from eqsat.partition.problem import Options
-from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import SATURATE
-from eqsat.tf.ops import BUILT_IN_OPS, OpTable
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.passes.registry import SATURATE
 from eqsat.workbench import catalogue, lint, testing
 from eqsat.workbench import explain as explaining
 from eqsat.workbench import why_not as probing

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from eqsat.engine.rulefiles import OWN, RULE_HEADS, RuleFile
+from eqsat.egraph.rulefiles import OWN, RULE_HEADS, RuleFile
 from eqsat.ir.diagnostics import Location
 
 _LAW = re.compile(r"(?:^Law:|\A(?!Law:))\s*(.+?)(?=^[A-Z][a-z]+:|^$|\Z)", re.MULTILINE | re.DOTALL)

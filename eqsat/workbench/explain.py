@@ -7,21 +7,16 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from eqsat.engine.database import Snapshot
+from eqsat.egraph.database import Snapshot
 from eqsat.ir.core import Module, Operation, Syntax
 from eqsat.ir.diagnostics import Location, error_at
+from eqsat.ir.memory import deep_recursion
 from eqsat.partition.problem import Options
-from eqsat.passes.job import Job, Settings
-from eqsat.passes.pipeline import (
-    deep_recursion,
-    load_pass,
-    pass_names,
-    require_readers,
-    run_pipeline,
-    with_inlining,
-)
-from eqsat.passes.runner import Runner
-from eqsat.targets.tpu.api import partition_with, plan
+from eqsat.targets.tpu.passes.context import PassContext, Settings
+from eqsat.targets.tpu.passes.pipeline import require_readers, run_pipeline, with_inlining
+from eqsat.targets.tpu.passes.registry import load_pass, pass_names
+from eqsat.targets.tpu.passes.runner import Runner
+from eqsat.targets.tpu.planning import partition_with, plan
 from eqsat.workbench.decisions import Alternative, Decision, Traced
 from eqsat.workbench.drawing import DEPTH, as_dot
 from eqsat.workbench.trace import Tracer
@@ -198,6 +193,8 @@ class _TracingRunner(Runner):
         self.traces.append(trace_values(module, self.settings))
         return self.traces[-1].module
 
-    def decode(self, job: Job, snapshot: Snapshot) -> Module:
-        self.traces.append(trace_statements(job.module, job.sites, self.extract(job, snapshot)))
+    def decode(self, context: PassContext, snapshot: Snapshot) -> Module:
+        self.traces.append(
+            trace_statements(context.module, context.sites, self.extract(context, snapshot))
+        )
         return self.traces[-1].module

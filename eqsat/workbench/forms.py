@@ -8,8 +8,8 @@ from functools import lru_cache
 from itertools import count, pairwise
 from typing import NamedTuple
 
-from eqsat.engine.rulefiles import OWN, RULE_HEADS, Form, RuleFile, parse_rules
-from eqsat.engine.sexpressions import Call, Term, read_expressions
+from eqsat.egraph.rulefiles import OWN, RULE_HEADS, Form, RuleFile, parse_rules
+from eqsat.egraph.sexpressions import Call, Term, read_expressions
 from eqsat.ir.diagnostics import Location, Source
 
 ROOT = f"{OWN}root"

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqsat.api import parse
-from eqsat.engine.sexpressions import Term, text_of
+from eqsat.egraph.sexpressions import Term, text_of
 from eqsat.fuzz.builder import function
 from eqsat.ir.attributes import as_dictionary
 from eqsat.ir.core import Block, Module, Operation, Region, Value
 from eqsat.ir.diagnostics import EqsatError
 from eqsat.ir.types import RESOURCE, STRING, TensorType, as_tensor, element_type
+from eqsat.ops.table import MARKER, OpTable
 from eqsat.semantics import tensors
 from eqsat.syntax import print_module
-from eqsat.tf.ops import MARKER, OpTable
 from eqsat.workbench import signatures as kinds
 from eqsat.workbench.forms import head, is_variable
 from eqsat.workbench.patterns import OpPattern, Pattern, integer

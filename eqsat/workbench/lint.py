@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from itertools import permutations
 
-from eqsat.engine.rulefiles import RuleFile, RuleOptions, user_files
-from eqsat.engine.sexpressions import Call, Term, text_of
-from eqsat.engine.values import is_expression
-from eqsat.engine.views import declared
+from eqsat.egraph.rulefiles import RuleFile, RuleOptions, user_files
+from eqsat.egraph.sexpressions import Call, Term, text_of
+from eqsat.egraph.values import is_expression
+from eqsat.egraph.views import declared
 from eqsat.ir.core import Operation, Value
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location
-from eqsat.tf.ops import OpTable
+from eqsat.ops.table import OpTable
 from eqsat.workbench.forms import Rule, calls, head, is_variable, rules_in, show, term_of, variables
 from eqsat.workbench.loading import built_in_file, compiled, compiled_in_place, is_built_in
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 
-from eqsat.engine.placement import placement_files
-from eqsat.engine.rulefiles import RuleFile, RuleOptions, all_files, built_in_files, rules_directory
-from eqsat.engine.running import require_compiling
-from eqsat.engine.views import SCHEMAS, View, borrowed, declared, files_in, with_foundations
+from eqsat.egraph.placement import placement_files
+from eqsat.egraph.rulefiles import RuleFile, RuleOptions, all_files, built_in_files, rules_directory
+from eqsat.egraph.running import require_compiling
+from eqsat.egraph.views import SCHEMAS, View, borrowed, declared, files_in, with_foundations
 from eqsat.ir.core import Module, Operation
 from eqsat.partition.offers import rule_files
 from eqsat.partition.problem import Options
-from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import SATURATE, load_pass, passes_declaring
-from eqsat.passes.runner import Runner
-from eqsat.passes.saturate import value_files
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.passes.registry import SATURATE, load_pass, passes_declaring
+from eqsat.targets.tpu.passes.runner import Runner
+from eqsat.targets.tpu.passes.saturate import value_files
 
 _EMPTY = Module(Operation("builtin.module"))
 
@@ -45,15 +45,12 @@ def compiled_in_place(file: RuleFile, options: RuleOptions) -> list[RuleFile]:
 
 
 def is_built_in(path: str, options: RuleOptions) -> bool:
-    return path.endswith(".egg") and not _name(path, options).startswith(os.pardir)
+    folder = os.path.join(os.path.realpath(rules_directory(options)), "")
+    return path.endswith(".egg") and os.path.realpath(path).startswith(folder)
 
 
 def built_in_file(path: str, options: RuleOptions) -> RuleFile:
-    return built_in_files([_name(path, options).removesuffix(".egg")], options)[0]
-
-
-def _name(path: str, options: RuleOptions) -> str:
-    return os.path.relpath(os.path.realpath(path), os.path.realpath(rules_directory(options)))
+    return built_in_files([os.path.basename(path).removesuffix(".egg")], options)[0]
 
 
 def require_loadable(options: RuleOptions) -> None:

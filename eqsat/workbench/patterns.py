@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from itertools import count
 from random import Random
 
-from eqsat.engine.rulefiles import RuleFile
-from eqsat.engine.sexpressions import Call, Term, text_of
-from eqsat.engine.views import declared
+from eqsat.egraph.rulefiles import RuleFile
+from eqsat.egraph.sexpressions import Call, Term, text_of
+from eqsat.egraph.views import declared
 from eqsat.workbench.forms import Rule, calls, head, is_variable, replaced, rules_in, term_of
 
 _DEEPEST_DERIVATION = 5

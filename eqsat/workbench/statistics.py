@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from itertools import groupby
 
-from eqsat.engine.rulefiles import OWN
-from eqsat.engine.saturation import Iteration, Statistics
+from eqsat.egraph.rulefiles import OWN
+from eqsat.egraph.saturation import Iteration, Statistics
 
 FORMAT_VERSION = 1
 

@@ -9,16 +9,16 @@ from itertools import count
 from random import Random
 from typing import Literal, NamedTuple
 
-from eqsat.engine.rulefiles import OWN, RuleFile
-from eqsat.engine.saturation import Limits, Statistics
-from eqsat.engine.views import ALGEBRA, View, files_in
+from eqsat.egraph.rulefiles import OWN, RuleFile
+from eqsat.egraph.saturation import Limits, Statistics
+from eqsat.egraph.views import ALGEBRA, View, files_in
 from eqsat.fuzz.shards import draw, programs_for
 from eqsat.fuzz.shrink import shrink
 from eqsat.fuzz.target import Target
 from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import Location, error_at
-from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import SATURATE
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.passes.registry import SATURATE
 from eqsat.workbench.forms import Rule, head, rules_in
 from eqsat.workbench.instances import instance
 from eqsat.workbench.loading import compiled, passes_named

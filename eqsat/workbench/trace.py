@@ -11,10 +11,10 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
-from eqsat.engine.database import Snapshot
-from eqsat.engine.rulefiles import OWN, Form, RuleFile, RuleOptions, all_files
-from eqsat.engine.sexpressions import Call, Term
-from eqsat.engine.views import SCHEMAS, names_in
+from eqsat.egraph.database import Snapshot
+from eqsat.egraph.rulefiles import OWN, Form, RuleFile, RuleOptions, all_files
+from eqsat.egraph.sexpressions import Call, Term
+from eqsat.egraph.views import SCHEMAS, names_in
 from eqsat.workbench.forms import Rule, calls, head, quoted, rewritten, rules_of, term_of
 
 _KEY, _MADE, _REPLACED, _SPELLED = (OWN + name for name in ("Key", "made", "replaced", "spelled"))
@@ -24,7 +24,7 @@ _NOTES: list[Term] = [
     ("relation", _REPLACED, ("String", _KEY)),
     ("relation", _SPELLED, (_KEY, _KEY)),
 ]
-_FIRST_FILES = [f"{os.path.basename(names[0])}.egg" for names in SCHEMAS.values()]
+_FIRST_FILES = [f"{names[0]}.egg" for names in SCHEMAS.values()]
 _IS_AN_OP = re.compile(r"Op[0-4]?|RegionOp|Integers|Source|Edited|On")
 """Any other constructor of these sorts is a shorthand, or holds ops."""
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
-from eqsat.engine.database import Snapshot
-from eqsat.engine.saturation import Statistics
-from eqsat.engine.value_graph import Node
+from eqsat.egraph.database import Snapshot
+from eqsat.egraph.saturation import Statistics
+from eqsat.egraph.value_graph import Node
 from eqsat.ir.core import Operation
 from eqsat.partition import graph as placing
 from eqsat.partition.optimiser import Plan

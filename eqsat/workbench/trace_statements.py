@@ -7,10 +7,10 @@ import math
 from collections.abc import Hashable, Iterator, Mapping
 from itertools import islice
 
-from eqsat.engine.database import Snapshot
-from eqsat.engine.decode import Decoder
-from eqsat.engine.extract import LIST_TABLES, EClass, Extraction, Node
-from eqsat.engine.sites import Sites
+from eqsat.egraph.database import Snapshot
+from eqsat.egraph.decode import Decoder
+from eqsat.egraph.extract import LIST_TABLES, EClass, Extraction, Node
+from eqsat.egraph.sites import Sites
 from eqsat.ir.core import Module, Operation
 from eqsat.workbench.decisions import (
     MOST_ALTERNATIVES,

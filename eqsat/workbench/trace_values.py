@@ -7,13 +7,13 @@ import heapq
 from collections import defaultdict, deque
 from collections.abc import Hashable
 
-from eqsat.engine.database import Snapshot
-from eqsat.engine.saturation import Statistics
-from eqsat.engine.value_extract import Choice, extract_cheapest
-from eqsat.engine.value_graph import CONSTANT, MOST_OPERANDS, Node, ValueGraph, type_texts
+from eqsat.egraph.database import Snapshot
+from eqsat.egraph.saturation import Statistics
+from eqsat.egraph.value_extract import Choice, extract_cheapest
+from eqsat.egraph.value_graph import CONSTANT, MOST_OPERANDS, Node, ValueGraph, type_texts
 from eqsat.ir.core import Module, Operation
-from eqsat.passes.job import Settings
-from eqsat.passes.saturate import saturated
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.passes.saturate import saturated
 from eqsat.workbench.decisions import (
     MOST_ALTERNATIVES,
     Alternative,

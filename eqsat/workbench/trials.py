@@ -10,17 +10,18 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from eqsat.engine.database import Snapshot
-from eqsat.engine.extract import Extraction
-from eqsat.engine.value_graph import Node, ValueGraph
+from eqsat.egraph.database import Snapshot
+from eqsat.egraph.extract import Extraction
+from eqsat.egraph.value_graph import Node, ValueGraph
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.diagnostics import EqsatError
-from eqsat.passes.job import Job, Settings
-from eqsat.passes.pipeline import deep_recursion, load_pass
-from eqsat.passes.runner import Runner
-from eqsat.passes.saturate import saturated
+from eqsat.ir.memory import deep_recursion
 from eqsat.semantics import Verdict, check
 from eqsat.syntax import parse, print_module
+from eqsat.targets.tpu.passes.context import PassContext, Settings
+from eqsat.targets.tpu.passes.registry import load_pass
+from eqsat.targets.tpu.passes.runner import Runner
+from eqsat.targets.tpu.passes.saturate import saturated
 from eqsat.workbench.instances import module_of
 
 BEFORE, AFTER = "before.mlir", "after.mlir"
@@ -86,8 +87,8 @@ def _compare(before: Module, after: Module, settings: Settings) -> Trial:
 
 
 class _EagerRunner(Runner):
-    def extract(self, job: Job, snapshot: Snapshot) -> Extraction:
-        return Extraction(snapshot, job.sites, _SURCHARGE)
+    def extract(self, context: PassContext, snapshot: Snapshot) -> Extraction:
+        return Extraction(snapshot, context.sites, _SURCHARGE)
 
 
 _Form = Value | Node

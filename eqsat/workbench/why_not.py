@@ -11,26 +11,20 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from eqsat.engine.placement import placement_files
-from eqsat.engine.rulefiles import OWN, Form, RuleFile, RuleOptions, all_files, built_in_files
-from eqsat.engine.saturation import Statistics
-from eqsat.engine.sexpressions import Term
-from eqsat.engine.views import SCHEMAS, declared, files_in
+from eqsat.egraph.placement import placement_files
+from eqsat.egraph.rulefiles import OWN, Form, RuleFile, RuleOptions, all_files, built_in_files
+from eqsat.egraph.saturation import Statistics
+from eqsat.egraph.sexpressions import Term
+from eqsat.egraph.views import SCHEMAS, declared, files_in
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Location, error_at
 from eqsat.partition.offers import rule_files
 from eqsat.partition.problem import Options
-from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import (
-    SATURATE,
-    load_pass,
-    pass_names,
-    require_readers,
-    run_pipeline,
-    with_inlining,
-)
-from eqsat.passes.saturate import value_files
-from eqsat.targets.tpu.api import plan
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.passes.pipeline import require_readers, run_pipeline, with_inlining
+from eqsat.targets.tpu.passes.registry import SATURATE, load_pass, pass_names
+from eqsat.targets.tpu.passes.saturate import value_files
+from eqsat.targets.tpu.planning import plan
 from eqsat.targets.tpu.problems import value_rules
 from eqsat.workbench.forms import (
     Rule,

@@ -110,7 +110,10 @@ def test_options_rules_declarations_and_version_all_count(monkeypatch):
         lambda: run.append("--syntax=2024"),
         lambda: write("mine.egg", "(relation other (i64))"),
         lambda: write("ops.toml", '[ops."tf.Mine"]\npure = false'),
-        lambda: write("rules/wrap.egg", Path("rules/wrap.egg").read_text() + ";; more\n"),
+        lambda: write(
+            "rules/passes/launch/wrap.egg",
+            Path("rules/passes/launch/wrap.egg").read_text() + ";; more\n",
+        ),
         lambda: monkeypatch.setattr(recipe, "version", lambda: "99"),
     ]:
         change()

@@ -86,8 +86,10 @@ def test_rules_travel(address):
     write_many(2)
     shutil.copytree(ROOT / "rules", "rules")
     warning = '(rule ((op site "{0}" _)) ((warn site "saw {0}")) {1} :name "saw {0}")'
-    text = Path("rules/wrap.egg").read_text() + warning.format("tf.Abs", ":ruleset wrap")
-    write("rules/wrap.egg", text)
+    text = Path("rules/passes/launch/wrap.egg").read_text() + warning.format(
+        "tf.Abs", ":ruleset wrap"
+    )
+    write("rules/passes/launch/wrap.egg", text)
     write("mine.egg", warning.format("tf.Exp", ""))
     run = ["opt", WRAP, "--rules-dir=rules", "--rules=mine.egg"]
     assert batch("--scheduler", address, run=run) == 0

@@ -40,7 +40,10 @@ def has_ended(process):
 
 def stalling_run():
     shutil.copytree(ROOT / "rules", "rules")
-    write("rules/wrap.egg", Path("rules/wrap.egg").read_text() + STALLING_RULE)
+    write(
+        "rules/passes/launch/wrap.egg",
+        Path("rules/passes/launch/wrap.egg").read_text() + STALLING_RULE,
+    )
     return ["opt", WRAP, "--rules-dir=rules"]
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from eqsat.cli import main
-from eqsat.engine.rulefiles import RuleOptions, rules_directory
+from eqsat.egraph.rulefiles import RuleOptions, rules_directory
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 WRAP = "-tf-outside-compiled-to-host-launch"

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import eqsat
-from eqsat.engine.rulefiles import RuleOptions, rules_directory
+from eqsat.egraph.rulefiles import RuleOptions, rules_directory
 from tests.dtensor.cases import ACCEPTED, REFUSED, SEND_IN_BRANCH, UNBALANCED
 from tests.dtensor.programs import (
     CPU,

@@ -2,8 +2,8 @@ import contextlib
 import os
 
 import eqsat
-from eqsat.engine.rulefiles import RuleOptions, all_files
-from eqsat.engine.saturation import Statistics, saturate
+from eqsat.egraph.rulefiles import RuleOptions, all_files
+from eqsat.egraph.saturation import Statistics, saturate
 from tests.dtensor import test_dtensor_functions
 from tests.dtensor.cases import ACCEPTED, REFUSED, UNBALANCED
 from tests.dtensor.programs import run
@@ -12,7 +12,7 @@ from tests.dtensor.programs import run
 def test_every_rule_fires_in_some_test(monkeypatch):
     statistics = Statistics()
     monkeypatch.setattr(
-        "eqsat.engine.saturation.saturate",
+        "eqsat.egraph.saturation.saturate",
         lambda database, ruleset, _: saturate(database, ruleset, statistics),
     )
     for case in [*ACCEPTED.values(), UNBALANCED, *(case for case, _, _ in REFUSED)]:

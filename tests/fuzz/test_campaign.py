@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import eqsat
 from benchmarks import mutate_rules
-from eqsat.engine.rulefiles import RuleOptions, all_files, rules_directory
+from eqsat.egraph.rulefiles import RuleOptions, all_files, rules_directory
 from eqsat.fuzz import strategies
 from eqsat.fuzz.campaign import plan, run_campaign
 from eqsat.fuzz.contracts import CONTRACTS
@@ -17,8 +17,8 @@ from eqsat.fuzz.shards import draw, programs_for, run_shard
 from eqsat.fuzz.shrink import shrink
 from eqsat.fuzz.survey import Survey
 from eqsat.fuzz.target import Target
-from eqsat.passes.pipeline import EXPANSION, HEAD_TAIL, HOIST, INLINE, SATURATE, WRAP
-from eqsat.tf.ops import BUILT_IN_OPS, MARKER
+from eqsat.ops.table import BUILT_IN_OPS, MARKER
+from eqsat.targets.tpu.passes.registry import EXPANSION, HEAD_TAIL, HOIST, INLINE, SATURATE, WRAP
 
 MUTANTS = {mutant.name: mutant for mutant in mutate_rules.load_mutants()}
 

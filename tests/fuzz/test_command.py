@@ -10,7 +10,7 @@ import pytest
 import eqsat
 from eqsat.cli import main
 from eqsat.fuzz import subject
-from eqsat.tf.meshes import parse_mesh
+from eqsat.ops.meshes import parse_mesh
 
 WRAP = "-tf-outside-compiled-to-host-launch"
 EQSAT = shlex.join([sys.executable, "-m", "eqsat"])

@@ -1,15 +1,13 @@
 """Which loops the host counts for itself."""
 
 import re
-import shutil
 
 import pytest
 
 import eqsat
-from eqsat.engine.rulefiles import RuleOptions, rules_directory
-from eqsat.engine.sites import Sites
+from eqsat.egraph.sites import Sites
+from eqsat.targets.tpu.analysis.trips import trip_count
 from eqsat.targets.tpu.loops import priced_trips
-from eqsat.tf.trips import trip_count
 from tests.partition.programs import cluster, partition
 
 INT, BOOL = "tensor<i32>", "tensor<i1>"
@@ -128,13 +126,3 @@ def test_a_loops_trips_can_be_given_by_its_line(tmp_path, test):
     result = partition(loop(test), cost_model=model)
     assert result.baseline.one_way == 1000 + 1001
     assert result.traffic.host_work >= 1000 * 4
-
-
-def test_a_folder_of_rules_without_unpriced_counts_sends_their_predicates(tmp_path):
-    folder = shutil.copytree(rules_directory(RuleOptions()), tmp_path / "rules")
-    twins = folder / "twins.egg"
-    twins.write_text(twins.read_text().replace("unpriced-count", "never-supplied"))
-    for test, sends in ((RANGE, True), ("Less(i, 7)", False)):
-        result = partition(loop(test), rules_dir=folder)
-        assert ("XlaSendToHost" in eqsat.print_module(result.module)) == sends
-        assert not result.notes

@@ -9,8 +9,8 @@ import pytest
 import eqsat
 from eqsat.partition.optimiser import optimise
 from eqsat.partition.problem import Options
-from eqsat.passes.job import Settings
-from eqsat.targets.tpu.api import plan
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.planning import plan
 from tests.partition.programs import workload
 from tests.partition.toy import Toy
 

@@ -1,12 +1,12 @@
 import pytest
 
 import eqsat
-from eqsat.engine.rulefiles import RuleOptions
-from eqsat.engine.saturation import Limits
-from eqsat.engine.value_extract import extract_cheapest
-from eqsat.engine.values import is_expression, saturate_values
+from eqsat.egraph.rulefiles import RuleOptions
+from eqsat.egraph.saturation import Limits
+from eqsat.egraph.value_extract import extract_cheapest
+from eqsat.egraph.values import is_expression, saturate_values
 from eqsat.ir.verifier import verify
-from eqsat.tf.ops import BUILT_IN_OPS
+from eqsat.ops.table import BUILT_IN_OPS
 
 CHAIN = """
 func.func @main(%a: tensor<64x2xf32>, %b: tensor<2x64xf32>, %c: tensor<64x1xf32>) -> tensor<64x1xf32> {

@@ -3,9 +3,9 @@
 import operator
 from itertools import pairwise
 
-from eqsat.engine.rulefiles import RuleOptions
-from eqsat.engine.saturation import Limits
-from eqsat.engine.values import saturate_values
+from eqsat.egraph.rulefiles import RuleOptions
+from eqsat.egraph.saturation import Limits
+from eqsat.egraph.values import saturate_values
 from eqsat.ir.core import Block, Module, Operation, Region, Value
 from eqsat.partition.cost import Traffic, priced
 from eqsat.partition.problem import DEVICE, HOST, ClusterShape, Effects, Problem, Traits

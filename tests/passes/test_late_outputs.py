@@ -2,9 +2,9 @@
 
 import eqsat
 from eqsat.ir.attributes import as_string
-from eqsat.passes.job import Settings
-from eqsat.passes.lowering import lower
-from eqsat.passes.plan import Group, Plan
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.passes.lowering import lower
+from eqsat.targets.tpu.passes.plan import Group, Plan
 
 PROGRAM = """
 module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0"]} {

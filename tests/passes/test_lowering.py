@@ -3,9 +3,9 @@
 import pytest
 
 import eqsat
-from eqsat.passes.job import Settings
-from eqsat.passes.lowering import lower
-from eqsat.passes.plan import Count, Group, Plan
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.passes.lowering import lower
+from eqsat.targets.tpu.passes.plan import Count, Group, Plan
 
 SOURCE = """
 module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0"]} {

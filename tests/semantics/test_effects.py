@@ -2,7 +2,7 @@
 
 import pytest
 
-from eqsat.tf.ops import OpInfo, OpTable
+from eqsat.ops.table import OpInfo, OpTable
 from tests.semantics.programs import (
     HOST,
     cluster,

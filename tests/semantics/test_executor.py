@@ -7,9 +7,9 @@ import pytest
 from eqsat.partition.verdict import promised_ops
 
 import eqsat
+from eqsat.ops.table import BUILT_IN_OPS
 from eqsat.semantics import order
 from eqsat.semantics.executor import START, Moment, precede
-from eqsat.tf.ops import BUILT_IN_OPS
 from tests.partition.programs import EXAMPLES
 from tests.semantics.programs import (
     HOST,

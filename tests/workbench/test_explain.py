@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 import pytest
 
 import eqsat
-from eqsat.engine.rulefiles import RuleOptions
-from eqsat.passes.job import Settings
-from eqsat.passes.pipeline import run_pipeline
+from eqsat.egraph.rulefiles import RuleOptions
+from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.passes.pipeline import run_pipeline
 from eqsat.workbench.trace import Tracer
 
 WRAP = "-tf-outside-compiled-to-host-launch"

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import eqsat
-from eqsat.engine.rulefiles import RuleOptions, rules_directory
+from eqsat.egraph.rulefiles import RuleOptions, rules_directory
 
 NEG = '(Op1 "tf.Neg" x a t)'
 
@@ -63,10 +63,10 @@ def test_lint_does_not_blame_rules_for_a_bad_declaration(write):
 
 def test_lint_reads_built_in_files_in_their_place(run, tmp_path):
     folder = shutil.copytree(rules_directory(RuleOptions()), tmp_path / "rules")
-    assert run("rules", "lint", *folder.glob("*.egg"), "--rules-dir", folder)[0] == 0
-    text = (folder / "wrap.egg").read_text()
-    (folder / "wrap.egg").write_text(f"{text}(rule ((op site)) ())")
-    (found,) = eqsat.lint_rules(folder / "wrap.egg", rules_dir=folder)
+    assert run("rules", "lint", *folder.rglob("*.egg"), "--rules-dir", folder)[0] == 0
+    text = (folder / "passes/launch/wrap.egg").read_text()
+    (folder / "passes/launch/wrap.egg").write_text(f"{text}(rule ((op site)) ())")
+    (found,) = eqsat.lint_rules(folder / "passes/launch/wrap.egg", rules_dir=folder)
     assert (found.severity, found.location.line) == ("error", text.count("\n") + 1)
 
 

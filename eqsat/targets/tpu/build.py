@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from eqsat.engine.sites import captured, substitute
+from eqsat.egraph.sites import captured, substitute
 from eqsat.ir.core import Block, Module, Operation, Region, Value
 from eqsat.ir.types import is_dynamic
+from eqsat.ops.table import MARKER
 from eqsat.partition.problem import HOST, CannotOptimise
 from eqsat.partition.schedule import Exchange, Schedule
-from eqsat.passes.grouping import is_transferable
-from eqsat.passes.plan import Count, Group
+from eqsat.targets.tpu.analysis.trips import trip_count
 from eqsat.targets.tpu.checks import is_acknowledgement
 from eqsat.targets.tpu.loops import WHILE
+from eqsat.targets.tpu.passes.grouping import is_transferable
+from eqsat.targets.tpu.passes.plan import Count, Group
 from eqsat.targets.tpu.traffic import Survey
-from eqsat.tf.ops import MARKER
-from eqsat.tf.trips import trip_count
 
 
 class Draft:

@@ -1,21 +1,21 @@
-"""Which tf.CheckNumerics the device may read past. rules/checks.egg does the rewriting."""
+"""Which tf.CheckNumerics the device may read past. checks.egg does the rewriting."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
 
-from eqsat.engine.rulefiles import is_whole
-from eqsat.engine.sites import captured
+from eqsat.egraph.rulefiles import is_whole
+from eqsat.egraph.sites import captured
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.structure import TERMINATORS
+from eqsat.ops.calls import callees
+from eqsat.ops.table import MARKER, is_marked
 from eqsat.partition.problem import HOST, ClusterShape
-from eqsat.passes.checked import CHECK
-from eqsat.passes.job import Job, Pass, Settings
-from eqsat.passes.ordering import endless_ops
-from eqsat.passes.runner import Runner
-from eqsat.tf.calls import callees
-from eqsat.tf.ops import MARKER, is_marked
+from eqsat.targets.tpu.passes.checked import CHECK
+from eqsat.targets.tpu.passes.context import Pass, PassContext, Settings
+from eqsat.targets.tpu.passes.ordering import endless_ops
+from eqsat.targets.tpu.passes.runner import Runner
 
 _MESSAGES = (CHECK, "tf.Assert", "tf.Print", "tf.PrintV2")
 _KEPT_STATE = re.compile(r"(write|free):(?!Summary|RandomGenerator|MustExecute)")
@@ -31,7 +31,7 @@ def read_past_checks(module: Module, settings: Settings) -> Module:
 
 
 def is_acknowledgement(op: Operation) -> bool:
-    """What rules/checks.egg makes."""
+    """What rules/passes/extract/checks.egg makes."""
     return op.name == "tf.IdentityN" and op.attributes.get(MARKER) == '"acknowledgement"'
 
 
@@ -44,38 +44,38 @@ def guarded_values(shape: ClusterShape) -> set[Value]:
     return guarded.union(*[op.results for op in on_device if not replies.isdisjoint(op.operands)])
 
 
-def _prepare(job: Job) -> list[Operation]:
-    site = job.sites.site
-    has_writes = any(_lasts(op, job) for op in reversed(job.sites.ops))
-    endless = endless_ops(job)
+def _prepare(context: PassContext) -> list[Operation]:
+    site = context.sites.site
+    has_writes = any(_lasts(op, context) for op in reversed(context.sites.ops))
+    endless = endless_ops(context)
     focus = []
-    for cluster in job.clusters:
+    for cluster in context.clusters:
         end = cluster.body.operations[-1]
         returns = zip(cluster.results, end.operands, strict=True)
         written = {
-            value for result, value in returns if has_writes and not _only_leaves(result, job)
+            value for result, value in returns if has_writes and not _only_leaves(result, context)
         }
-        checks = _bypassable(cluster, written, job, endless)
+        checks = _bypassable(cluster, written, context, endless)
         awaited = _sources(cluster, written, lambda _: False)
         for check in checks:
-            job.facts["bypassed-check"].append((site[check],))
+            context.facts["bypassed-check"].append((site[check],))
             if check.results[0] in awaited:
-                job.facts["awaited-check"].append((site[check], site[end]))
+                context.facts["awaited-check"].append((site[check], site[end]))
         focus += checks
     return focus
 
 
 def _bypassable(
-    cluster: Operation, written: set[Value], job: Job, endless: set[Operation]
+    cluster: Operation, written: set[Value], context: PassContext, endless: set[Operation]
 ) -> list[Operation]:
     """`written` are the returned values that may reach an op whose effect lasts."""
     ops = cluster.body.operations[:-1]
     on_device = [op for op in ops if not is_marked(op) and op.name != "tf.Const"]
-    readers = [op for op in ops if not is_marked(op) or job.settings.ops[op.name].kind]
+    readers = [op for op in ops if not is_marked(op) or context.settings.ops[op.name].kind]
     wanted = {value for op in readers for value in captured(op)}
     # The acknowledgement holds back only what the device itself returns.
     from_host = written.difference(*[op.results for op in on_device])
-    guarded = _sources(cluster, from_host, lambda op: _must_wait(op, job, endless))
+    guarded = _sources(cluster, from_host, lambda op: _must_wait(op, context, endless))
     return [
         op
         for op in ops
@@ -99,35 +99,35 @@ def _sources(
     return found
 
 
-def _must_wait(op: Operation, job: Job, endless: set[Operation]) -> bool:
+def _must_wait(op: Operation, context: PassContext, endless: set[Operation]) -> bool:
     """Whether `op` does something that a failed check would have prevented, and that lasts."""
     if op in endless:
         return True
-    if op.name == CHECK or not job.effects.has_effects(op):
+    if op.name == CHECK or not context.effects.has_effects(op):
         return False
     # An assert holds back the stores after it, so these waited for the check as well.
-    lasting = (inner.name == "tf.Assert" or _lasts(inner, job) for inner in op.walk())
+    lasting = (inner.name == "tf.Assert" or _lasts(inner, context) for inner in op.walk())
     return not is_marked(op) or any(lasting)
 
 
-def _lasts(op: Operation, job: Job) -> bool:
+def _lasts(op: Operation, context: PassContext) -> bool:
     """Whether `op` itself may store its operands: in a variable, a table or a file, not a log."""
     if callees(op):
         return True
     if op.regions or not op.operands or op.name in TERMINATORS or op.name in _MESSAGES:
         return False
-    info = job.settings.ops[op.name]
+    info = context.settings.ops[op.name]
     is_known = info.effect_class in ("pure", "declared")
     return not is_known or _KEPT_STATE.search(info.effects) is not None
 
 
-def _only_leaves(result: Value, job: Job) -> bool:
+def _only_leaves(result: Value, context: PassContext) -> bool:
     """Whether a value does nothing but get returned, by the only function of its module."""
     stack = [result]
     while stack:
-        for user in job.sites.users.get(stack.pop(), ()):
+        for user in context.sites.users.get(stack.pop(), ()):
             if user.name == "tf.Identity":
                 stack += user.results
-            elif user.name != "func.return" or len(job.module.op.body.operations) > 1:
+            elif user.name != "func.return" or len(context.module.op.body.operations) > 1:
                 return False
     return True

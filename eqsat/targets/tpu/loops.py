@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.partition.cost import CostModel
-from eqsat.tf.trips import trip_count
+from eqsat.targets.tpu.analysis.trips import trip_count
 
 IF, CASE, WHILE = "tf.IfRegion", "tf.CaseRegion", "tf.WhileRegion"
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from eqsat.engine.sites import Sites
-from eqsat.engine.value_graph import CONSTANT
-from eqsat.engine.values import is_expression
+from eqsat.egraph.sites import Sites
+from eqsat.egraph.value_graph import CONSTANT
+from eqsat.egraph.values import is_expression
 from eqsat.ir import types
 from eqsat.ir.core import Operation, Value
+from eqsat.ops.forms import Form
+from eqsat.ops.table import OpTable
 from eqsat.partition.problem import BOTH, DEVICE, HOST, ClusterShape, Options
-from eqsat.passes.job import Job
 from eqsat.targets.tpu.loops import WHILE
-from eqsat.tf.forms import Form
-from eqsat.tf.ops import OpTable
+from eqsat.targets.tpu.passes.context import PassContext
 
 _FOCUS = 8
 """The built-in rules move no op that is more hops from a host op, so none is loaded for them."""
@@ -31,10 +31,14 @@ class Chosen(NamedTuple):
 
 
 def choose_expressions(
-    shape: ClusterShape, job: Job, options: Options, awaited: set[Operation], everything: bool
+    shape: ClusterShape,
+    context: PassContext,
+    options: Options,
+    awaited: set[Operation],
+    everything: bool,
 ) -> Chosen:
     """`awaited` are the ops through which a write waits for a check."""
-    sites, ops = job.sites, job.settings.ops
+    sites, ops = context.sites, context.settings.ops
     forms = {
         op: Form.of(op, sites.producer, ops)
         for op in shape.on(HOST)

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 
 from eqsat.ir.core import Block, Module, Operation
 from eqsat.partition.cost import static_bytes
-from eqsat.passes.plan import Count, Group
 from eqsat.targets.tpu.loops import WHILE
+from eqsat.targets.tpu.passes.plan import Count, Group
 
 MOST_BYTES_AHEAD = 64 * 2**20
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 
-from eqsat.engine.placement import placement_files
-from eqsat.engine.value_graph import CONSTANT, Node, ValueGraph
-from eqsat.engine.values import saturate_values
+from eqsat.egraph.placement import placement_files
+from eqsat.egraph.value_graph import CONSTANT, Node, ValueGraph
+from eqsat.egraph.values import saturate_values
 from eqsat.ir import types
 from eqsat.ir.core import Operation, Value
 from eqsat.ir.structure import TERMINATORS
+from eqsat.ops.table import MAP_MARKER, MARKER, is_marked
 from eqsat.partition.offers import rule_files
 from eqsat.partition.problem import (
     BOTH,
@@ -23,18 +24,17 @@ from eqsat.partition.problem import (
     Side,
     Traits,
 )
-from eqsat.passes.checked import checked_measures
-from eqsat.passes.grouping import MIRRORED, is_transferable
-from eqsat.passes.job import Job, Settings
-from eqsat.passes.ordering import Ordering
-from eqsat.passes.plan import Promise
+from eqsat.targets.tpu.analysis.trips import trip_count
 from eqsat.targets.tpu.checks import guarded_values, is_acknowledgement
 from eqsat.targets.tpu.loops import WHILE
 from eqsat.targets.tpu.mobility import choose_expressions
+from eqsat.targets.tpu.passes.checked import checked_measures
+from eqsat.targets.tpu.passes.context import PassContext, Settings
+from eqsat.targets.tpu.passes.grouping import MIRRORED, is_transferable
+from eqsat.targets.tpu.passes.ordering import Ordering
+from eqsat.targets.tpu.passes.plan import Promise
 from eqsat.targets.tpu.traffic import CLUSTER, Survey, is_data
 from eqsat.targets.tpu.traits import Classifier
-from eqsat.tf.ops import MAP_MARKER, MARKER, is_marked
-from eqsat.tf.trips import trip_count
 
 
 def value_rules(options: Options) -> list[str]:
@@ -42,21 +42,21 @@ def value_rules(options: Options) -> list[str]:
 
 
 class Problems:
-    def __init__(self, job: Job, options: Options, settings: Settings) -> None:
+    def __init__(self, context: PassContext, options: Options, settings: Settings) -> None:
         """`settings` serve the value view."""
-        self._job, self._options, self._settings = job, options, settings
-        self.survey = Survey(job.module, options.model, job.sites)
+        self._context, self._options, self._settings = context, options, settings
+        self.survey = Survey(context.module, options.model, context.sites)
         self.promise = Promise.STRICT if options.strict_order else Promise.DEFAULT
         self._users_sides = self._find_users_sides()
         rules = settings.rules
         files = placement_files(rule_files(options, rules), rules) if rules.directory else []
         is_changed = bool(rules.files) or any(file.is_edited for file in files)
         self._has_view = options.placement == "free" or is_changed
-        self._checked = checked_measures(job.module, job.sites) if self._has_view else set()
+        self._checked = checked_measures(context.module, context.sites) if self._has_view else set()
         self.found: list[Problem] = []
         self.obstacles: list[CannotOptimise] = []
-        for cluster in job.clusters:
-            is_outermost = job.sites.block_of[cluster] not in self.survey.inside
+        for cluster in context.clusters:
+            is_outermost = context.sites.block_of[cluster] not in self.survey.inside
             if is_outermost and (rules.files or any(map(is_marked, cluster.walk()))):
                 try:
                     self.found.append(self._problem(cluster))
@@ -65,7 +65,7 @@ class Problems:
 
     def _find_users_sides(self) -> dict[Value, set[Side]]:
         survey = self.survey
-        results = {value for op in self._job.clusters for value in op.results}
+        results = {value for op in self._context.clusters for value in op.results}
         users = survey.sites.users_of(results)
         sides: dict[Value, set[Side]] = {value: set() for op in users for value in op.operands}
         inner = [(v, op) for op in users if survey.on_device(op) for v in op.operands]
@@ -75,13 +75,13 @@ class Problems:
         return sides
 
     def _problem(self, cluster: Operation) -> Problem:
-        survey, producer = self.survey, self._job.sites.producer
+        survey, producer = self.survey, self._context.sites.producer
         shape = ClusterShape(cluster, self._host_ops(cluster))
         host, mirrors = shape.on(HOST), shape.on(BOTH)
         for op in mirrors:
             if op.name not in MIRRORED:
                 raise CannotOptimise(op, f"a host op is nested in {op.name}")
-        order = Ordering(self._job, cluster, set(host), set(mirrors), self.promise)
+        order = Ordering(self._context, cluster, set(host), set(mirrors), self.promise)
         # The device must receive an acknowledgement, so it cannot be in the head.
         waiting = order.waits_for_entry.union(filter(is_acknowledgement, host))
         makers = [*shape.side, *[producer[v] for v in shape.outer_values if v in producer]]
@@ -116,7 +116,7 @@ class Problems:
         )
 
     def _host_ops(self, cluster: Operation) -> set[Operation]:
-        producer, found = self._job.sites.producer, set()
+        producer, found = self._context.sites.producer, set()
         for op in list(cluster.walk())[:-1]:
             if op.name == CLUSTER:
                 raise CannotOptimise(op, "it holds another cluster")
@@ -135,10 +135,10 @@ class Problems:
             return ValueGraph(), {}, dict.fromkeys(shape.side, "the placement is `keep`")
         options, settings = self._options, self._settings
         is_free, everything = options.placement == "free", settings.rules.has_own
-        awaited = self._checked.union([self._job.sites.producer[value] for value in guarded])
-        chosen = choose_expressions(shape, self._job, options, awaited, everything)
+        awaited = self._checked.union([self._context.sites.producer[value] for value in guarded])
+        chosen = choose_expressions(shape, self._context, options, awaited, everything)
         graph = saturate_values(
-            self._job.module,
+            self._context.module,
             chosen.expressions,
             value_rules(options),
             settings.rules,

@@ -6,26 +6,27 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import cache, partial
 
-from eqsat.engine.saturation import Stop
-from eqsat.engine.value_graph import CONSTANT
+from eqsat.egraph.saturation import Stop
+from eqsat.egraph.value_graph import CONSTANT
 from eqsat.ir import types
 from eqsat.ir.core import Module, Operation, Syntax, Value
 from eqsat.ir.diagnostics import EqsatError
 from eqsat.ir.verifier import verify
+from eqsat.ops.forms import Form
 from eqsat.partition.problem import CannotOptimise, Options
 from eqsat.partition.schedule import Schedule
 from eqsat.partition.target import Emitted, Variant
-from eqsat.passes.grouping import is_transferable, plain_plan
-from eqsat.passes.job import Job, Settings
-from eqsat.passes.lowering import lower
-from eqsat.passes.pipeline import EXTRACT, HEAD_TAIL, MARK, run_pipeline, with_inlining
-from eqsat.passes.plan import Plan
 from eqsat.targets.tpu.build import Draft
 from eqsat.targets.tpu.checks import is_acknowledgement, read_past_checks
 from eqsat.targets.tpu.pacing import paced
+from eqsat.targets.tpu.passes.context import PassContext, Settings
+from eqsat.targets.tpu.passes.grouping import is_transferable, plain_plan
+from eqsat.targets.tpu.passes.lowering import lower
+from eqsat.targets.tpu.passes.pipeline import run_pipeline, with_inlining
+from eqsat.targets.tpu.passes.plan import Plan
+from eqsat.targets.tpu.passes.registry import EXTRACT, HEAD_TAIL, MARK
 from eqsat.targets.tpu.problems import Problems
 from eqsat.targets.tpu.traffic import count_traffic, host_work, traffic_outside
-from eqsat.tf.forms import Form
 
 
 class Tpu:
@@ -74,7 +75,7 @@ class Tpu:
             if any(map(is_acknowledgement, modules[0].op.walk())):
                 modules.insert(0, self.marked)
         for module in dict.fromkeys(modules):
-            problems = Problems(Job(module, self._passes), options, self._settings)
+            problems = Problems(PassContext(module, self._passes), options, self._settings)
             self.stops += filter(None, [each.graph.stop for each in problems.found])
             rest = traffic_outside(problems.survey, [each.shape for each in problems.found])
             yield Variant(problems.found, partial(self._emit, problems), problems.obstacles, rest)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from math import fsum
 
-from eqsat.engine.sites import Sites
+from eqsat.egraph.sites import Sites
 from eqsat.ir.core import Block, Module, Operation, Value
 from eqsat.ir.structure import TERMINATORS
 from eqsat.partition.cost import CostModel, Traffic, priced, static_bytes

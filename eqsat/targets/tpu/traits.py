@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cache
 
-from eqsat.engine.value_graph import CONSTANT, Node, ValueGraph
+from eqsat.egraph.value_graph import CONSTANT, Node, ValueGraph
 from eqsat.ir import types
 from eqsat.ir.attributes import as_dictionary
 from eqsat.ir.core import Block, Operation
+from eqsat.ops.forms import Form
+from eqsat.ops.table import MARKER, OpTable
 from eqsat.partition.problem import DEVICE, HOST, ClusterShape, Side, Traits
 from eqsat.targets.tpu.traffic import work_bytes
-from eqsat.tf.forms import Form
-from eqsat.tf.ops import MARKER, OpTable
 
 
 class Classifier:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from eqsat.ir.core import Module
+from eqsat.ops.table import OpTable
 from eqsat.partition.problem import Options
-from eqsat.passes.job import Settings
 from eqsat.semantics import CheckResult, check
-from eqsat.tf.ops import OpTable
+from eqsat.targets.tpu.passes.context import Settings
 
 
 def check_result(

@@ -1,0 +1,179 @@
+"""The saturated value view, read out of egglog in an order that is the same on every run."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from eqsat.egraph.database import Snapshot
+from eqsat.egraph.saturation import Stop
+from eqsat.ir.attributes import as_dictionary
+from eqsat.ir.core import Module, Operation, Value
+from eqsat.ir.types import TensorType, as_tensor
+
+CONSTANT = "tf.Const"
+MOST_OPERANDS = 4
+
+
+class Node(NamedTuple):
+    """One way to compute a class: an op on other classes."""
+
+    name: str
+    operands: tuple[int, ...]
+    attributes: str
+    type: str
+
+    def build(self, operands: Sequence[Value], origin: Operation) -> Operation:
+        """A new op, which takes its place in the source from `origin`."""
+        attributes = as_dictionary(self.attributes) or {}
+        results = [Value(self.type)]
+        properties = origin.properties if origin.name == self.name else frozenset()
+        return Operation(
+            self.name, operands, results, attributes, (), origin.offset, origin.loc, properties
+        )
+
+
+class ValueGraph:
+    """Classes of equal values, numbered from 0."""
+
+    def __init__(self, stop: Stop | None = None) -> None:
+        self.class_of: dict[Value, int] = {}
+        self.types: list[str] = []
+        self.nodes: list[list[Node]] = []
+        self.node_of: dict[Operation, Node] = {}
+        """Each expression as it was written."""
+        self.costs: dict[Node, int] = {}
+        """The costs that rules have set."""
+        self.numbers: dict[Hashable, int] = {}
+        """The number of each of egglog's classes."""
+        self.stop = stop
+        """The limit that ended saturation, if one did."""
+
+    def add_class(self, type: str) -> int:
+        self.types.append(type)
+        self.nodes.append([])
+        return len(self.types) - 1
+
+    def number(self, value: Value) -> int:
+        """The class of `value`. One that the rules never saw gets a class of its own."""
+        if value not in self.class_of:
+            self.class_of[value] = self.add_class(value.type)
+        return self.class_of[value]
+
+
+class _Row(NamedTuple):
+    """A node whose operands and result are still egglog's classes."""
+
+    name: str
+    operands: tuple[Hashable, ...]
+    attributes: str
+    type: str
+    result: Hashable
+    cost: int | None
+
+
+def read_graph(
+    module: Module,
+    snapshot: Snapshot,
+    values: Sequence[Value],
+    attributes: Mapping[Operation, str],
+    stop: Stop | None,
+) -> ValueGraph:
+    graph = ValueGraph(stop)
+    numbers = graph.numbers
+    sources = dict(snapshot.rows("Value"))
+    for index, value in enumerate(values):
+        key = sources.get(index, value)
+        if key not in numbers:
+            numbers[key] = graph.add_class(value.type)
+        graph.class_of[value] = numbers[key]
+    for op, text in attributes.items():
+        operands = tuple([graph.class_of[value] for value in op.operands])
+        node = graph.node_of[op] = Node(op.name, operands, text, op.results[0].type)
+        _require_type(module, op, graph.types[graph.class_of[op.results[0]]], node.type)
+    for value in values:
+        _require_type(module, module.op, graph.types[graph.class_of[value]], value.type)
+    for number, node, cost in _in_order(list(_rows(snapshot)), numbers, graph):
+        _require_type(module, module.op, graph.types[number], node.type)
+        if as_dictionary(node.attributes) is None:
+            message = f"a rule gave {node.name} the attributes '{node.attributes[:80]}'"
+            raise module.error(module.op, message, 'write a dictionary, such as "{}"')
+        graph.nodes[number].append(node)
+        if cost is not None:
+            graph.costs[node] = max(cost, 0)
+    return graph
+
+
+def _require_type(module: Module, op: Operation, first: str, second: str) -> None:
+    if first != second:
+        raise module.error(op, f"a rule made a value of type {first} equal to one of type {second}")
+
+
+def type_texts(snapshot: Snapshot) -> dict[Hashable, str]:
+    types = {key: text for text, key in snapshot.rows("Opaque")}
+    for sizes, element, key in snapshot.rows("Tensor"):
+        shape = tuple([None if size < 0 else size for size in snapshot.integers(sizes)])
+        types[key] = str(TensorType(shape, element))
+    return types
+
+
+def _rows(snapshot: Snapshot) -> Iterator[_Row]:
+    types = type_texts(snapshot)
+    prices = dict(snapshot.rows("price"))
+    constants = set()
+    for arity in range(MOST_OPERANDS + 1):
+        costs = {row[:-1]: row[-1] for row in snapshot.rows(f"cost{arity}")}
+        for row in snapshot.rows(f"Op{arity}"):
+            name, *operands, attributes, type, result = row
+            cost = costs.get(row[:-1], prices.get(name))
+            yield _Row(name, tuple(operands), attributes, types[type], result, cost)
+            if name == CONSTANT:
+                constants.add(result)
+    for items, type, result in snapshot.rows("Integers"):
+        literal = _literal(snapshot.integers(items), types[type])
+        if literal and result not in constants:
+            yield _Row(CONSTANT, (), literal, types[type], result, prices.get(CONSTANT))
+
+
+def _literal(items: list[int], type: str) -> str | None:
+    """The attributes of a constant with these elements, if they fit the type."""
+    tensor = as_tensor(type)
+    if tensor is None or tensor.shape not in ((), (len(items),)):
+        return None
+    bits = {"i8": 8, "i16": 16, "i32": 32, "i64": 64}.get(tensor.element)
+    if bits is None or tensor.element_count != len(items):
+        return None
+    if not all(-(1 << bits - 1) <= item < 1 << bits - 1 for item in items):
+        return None
+    elements = str(items[0]) if len(set(items)) == 1 else str(items) if items else ""
+    return f"{{value = dense<{elements}> : {type}}}"
+
+
+def _in_order(
+    rows: list[_Row], numbers: dict[Hashable, int], graph: ValueGraph
+) -> Iterator[tuple[int, Node, int | None]]:
+    """The nodes by their contents, each after its operands' classes have been given numbers."""
+    waiting = defaultdict(list)
+    ready: list[tuple[Node, int]] = []
+
+    def offer(index: int) -> None:
+        row = rows[index]
+        for operand in row.operands:
+            if operand not in numbers:
+                waiting[operand].append(index)
+                return
+        operands = tuple([numbers[operand] for operand in row.operands])
+        heapq.heappush(ready, (Node(row.name, operands, row.attributes, row.type), index))
+
+    for index in range(len(rows)):
+        offer(index)
+    while ready:
+        node, index = heapq.heappop(ready)
+        result = rows[index].result
+        if result not in numbers:
+            numbers[result] = graph.add_class(node.type)
+            for user in waiting.pop(result, ()):
+                offer(user)
+        yield numbers[result], node, rows[index].cost

@@ -1,0 +1,1 @@
+"""TensorFlow's static analyses: devices, aliases, effects and trip counts."""
