@@ -8,12 +8,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Executor, Future
 from functools import partial
 from typing import Any, TypeVar
 
 from eqsat.batch.version import version
-from eqsat.batch.workers import Workers
 from eqsat.ir.diagnostics import EqsatError, Location, error_at
 from eqsat.process import Process, WorkerLost, unpack
 
@@ -23,7 +22,7 @@ _RECOUNT_SECONDS = 2.0
 _own = threading.local()
 
 
-class ClusterWorkers(Workers):
+class ClusterWorkers(Executor):
     def __init__(self, address: str, timeout: float | None) -> None:
         self._address = address
         self._timeout = timeout

@@ -10,32 +10,23 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
+from eqsat.batch.cluster import ClusterWorkers
 from eqsat.process import Process, unpack
 
 _Result = TypeVar("_Result")
 
 
-class Workers(Executor):
-    """A call whose process dies or times out raises `WorkerLost`, and the others go on.
-
-    Leaving the `with` block ends whatever is still pending.
-    """
-
-    @property
-    def size(self) -> int:
-        """How many calls can run at once."""
-        raise NotImplementedError
-
-
 def open_workers(
     jobs: int | None = None, scheduler: str | None = None, timeout: float | None = None
 ) -> Workers:
-    """`jobs` local processes, by default one for each core, or the workers of a Dask scheduler."""
+    """`jobs` local processes, by default one for each core, or the workers of a Dask scheduler.
+
+    A call whose process dies or times out raises `WorkerLost`, and the others go on. `size` says
+    how many can run at once. Leaving the `with` block ends whatever is still pending.
+    """
     if (jobs is not None and jobs < 1) or (timeout is not None and not timeout > 0):
         raise ValueError("jobs and timeout must be above 0")
     if scheduler is not None:
-        from eqsat.batch.cluster import ClusterWorkers
-
         return ClusterWorkers(scheduler, timeout)
     return _LocalWorkers(_cores() if jobs is None else jobs, timeout)
 
@@ -44,20 +35,16 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class _LocalWorkers(Workers):
+class _LocalWorkers(Executor):
     """Each thread waits on a process of its own."""
 
     def __init__(self, jobs: int, timeout: float | None) -> None:
-        self._jobs = jobs
+        self.size = jobs
         self._timeout = timeout
         self._processes = [Process() for _ in range(jobs)]
         self._unclaimed = [*self._processes]
         self._own = threading.local()
         self._threads = ThreadPoolExecutor(jobs, "eqsat-worker", self._claim)
-
-    @property
-    def size(self) -> int:
-        return self._jobs
 
     def submit(self, fn: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> Future[_Result]:
         return self._threads.submit(self._call, pickle.dumps(partial(fn, *args, **kwargs)))
@@ -74,3 +61,6 @@ class _LocalWorkers(Workers):
 
     def _call(self, request: bytes) -> Any:
         return unpack(self._own.process.call(request, self._timeout))
+
+
+Workers = _LocalWorkers | ClusterWorkers

@@ -6,7 +6,7 @@ import os
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from types import SimpleNamespace
@@ -17,6 +17,7 @@ from eqsat.egraph.forking import keep_across_forks
 from eqsat.egraph.native import bindings
 from eqsat.egraph.rulefiles import OWN, RULE_HEADS, Form, RuleFile
 from eqsat.ir.diagnostics import EqsatError, Location, error_at
+from eqsat.ir.types import TensorType
 
 _WARM_DATABASES = 32
 _SPAN = re.compile(r"In (\d+):(\d+)-[\d:]+ of (\d+)@(\d+): ")
@@ -253,6 +254,14 @@ class Snapshot:
             for row in table.rows
             if not row.subsumed
         ]
+
+    def type_texts(self) -> dict[Hashable, str]:
+        """In the value view, each type as MLIR writes it."""
+        types = {key: text for text, key in self.rows("Opaque")}
+        for sizes, element, key in self.rows("Tensor"):
+            shape = tuple([None if size < 0 else size for size in self.integers(sizes)])
+            types[key] = str(TensorType(shape, element))
+        return types
 
     def reader(self, sort: str) -> Callable[[bindings.Value], Any]:
         return self.readers.get(sort, lambda value: value)

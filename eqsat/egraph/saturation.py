@@ -288,9 +288,7 @@ def _clash(database: Database, step: Step) -> EqsatError:
     snapshot = database.snapshot()
     *types, _ = snapshot.rows(f"{OWN}clash")[-1]
     if "Tensor" in snapshot.tables and not isinstance(types[0], str):
-        from eqsat.egraph.value_graph import type_texts
-
-        types = [type_texts(snapshot)[type] for type in types]
+        types = [snapshot.type_texts()[type] for type in types]
     first, second = sorted(types)
     return error_at(
         step.location or Location(step.rule),

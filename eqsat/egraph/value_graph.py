@@ -11,7 +11,7 @@ from eqsat.egraph.database import Snapshot
 from eqsat.egraph.saturation import Stop
 from eqsat.ir.attributes import as_dictionary
 from eqsat.ir.core import Module, Operation, Value
-from eqsat.ir.types import TensorType, as_tensor
+from eqsat.ir.types import as_tensor
 
 CONSTANT = "tf.Const"
 MOST_OPERANDS = 4
@@ -111,16 +111,8 @@ def _require_type(module: Module, op: Operation, first: str, second: str) -> Non
         raise module.error(op, f"a rule made a value of type {first} equal to one of type {second}")
 
 
-def type_texts(snapshot: Snapshot) -> dict[Hashable, str]:
-    types = {key: text for text, key in snapshot.rows("Opaque")}
-    for sizes, element, key in snapshot.rows("Tensor"):
-        shape = tuple([None if size < 0 else size for size in snapshot.integers(sizes)])
-        types[key] = str(TensorType(shape, element))
-    return types
-
-
 def _rows(snapshot: Snapshot) -> Iterator[_Row]:
-    types = type_texts(snapshot)
+    types = snapshot.type_texts()
     prices = dict(snapshot.rows("price"))
     constants = set()
     for arity in range(MOST_OPERANDS + 1):

@@ -14,7 +14,7 @@ from eqsat.semantics.executor import START, Conflicts, Graph, Locks, Moment
 from eqsat.semantics.failures import CAN_FAIL
 from eqsat.semantics.folding import FOLDS
 from eqsat.semantics.footprints import ANYTHING, Access, accesses, locks
-from eqsat.semantics.nodes import Node
+from eqsat.semantics.nodes import Node, Nodes
 from eqsat.semantics.paths import Path
 from eqsat.semantics.program import CHECK, CLUSTERS, TERMINATORS, Action, Program, Step
 from eqsat.semantics.progress import LoopRun
@@ -72,7 +72,7 @@ class Interpreter:
         """How many tensors have passed the device's end of each channel."""
         self.entry: Operation | None = None
         self._observe = observe
-        self._nodes = program.nodes
+        self._nodes = program.nodes = program.nodes or Nodes(program)
         self._follows_data = setting.follows_checks and not self.is_second
         self._check_numbers: dict[Hashable, int] = {}
         """Equal checks of one value fail together, so a write may wait for any of them."""

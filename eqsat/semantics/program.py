@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from enum import Enum, auto
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from eqsat.ir import types
@@ -175,12 +175,8 @@ class Program:
             self.references[name] = [symbol for symbol in symbols if symbol in self.functions]
         self.transfer_at = {each.op: each for found in self.transfers.values() for each in found}
         self.size = sum(map(len, self.contents.values()))
-
-    @cached_property
-    def nodes(self) -> Nodes:
-        from eqsat.semantics.nodes import Nodes
-
-        return Nodes(self)
+        self.nodes: Nodes | None = None
+        """Made by the first interpreter that runs the program, and shared with the others."""
 
     def step(self, op: Operation) -> Step:
         if op not in self._step_of:

@@ -10,7 +10,7 @@ from collections.abc import Hashable
 from eqsat.egraph.database import Snapshot
 from eqsat.egraph.saturation import Statistics
 from eqsat.egraph.value_extract import Choice, extract_cheapest
-from eqsat.egraph.value_graph import CONSTANT, MOST_OPERANDS, Node, ValueGraph, type_texts
+from eqsat.egraph.value_graph import CONSTANT, MOST_OPERANDS, Node, ValueGraph
 from eqsat.ir.core import Module, Operation
 from eqsat.targets.tpu.passes.context import Settings
 from eqsat.targets.tpu.passes.saturate import saturated
@@ -55,7 +55,7 @@ def trace_values(module: Module, settings: Settings) -> Traced:
 
 class _NoteReader(Statistics):
     def finish(self, snapshot: Snapshot) -> None:
-        notes, types = Notes(snapshot), type_texts(snapshot)
+        notes, types = Notes(snapshot), snapshot.type_texts()
         self.nodes = []
         """Each node as in `Node`, with egglog's classes, and its makers and replacers."""
         for table in [f"Op{arity}" for arity in range(MOST_OPERANDS + 1)]:
