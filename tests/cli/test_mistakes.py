@@ -87,7 +87,7 @@ def test_what_is_no_slip(capfd, command, output):
 
 @pytest.mark.parametrize(
     ("flag", "path"),
-    [("--rules=statements.egg", "statements.egg"), ("--rules-dir=r", "r/wrap.egg")],
+    [("--rules=statements.egg", "statements.egg"), ("--rules-dir=r", "r/passes/launch/wrap.egg")],
 )
 def test_a_broken_rule_file_leaves_the_outputs_of_a_batch(capfd, flag, path):
     shutil.copytree(rules_directory(RuleOptions()), "r")

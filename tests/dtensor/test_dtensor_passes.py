@@ -120,7 +120,7 @@ def test_examples_go_through_both_passes(path):
 )
 def test_the_rules_name_the_ops(name, text, passes, tmp_path):
     folder = shutil.copytree(rules_directory(RuleOptions()), tmp_path / "rules")
-    for path in folder.glob("dtensor*.egg"):
+    for path in folder.rglob("dtensor*.egg"):
         path.write_text(path.read_text().replace(name, "tf.Renamed"))
     module = run(text, passes, rules_dir=folder)
     assert not named(module, name)
