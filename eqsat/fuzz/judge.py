@@ -34,7 +34,7 @@ OUTPUT = "<output>"
 REPEATS = _UNSTABLE, _NOT_IDEMPOTENT = "unstable", "not idempotent"
 """The kinds of failure that only `repeat` finds."""
 
-_OWN_FAULT = re.compile(r"eqsat\.(engine\.\w+|ir\.(verifier|structure))")
+_OWN_FAULT = re.compile(r"eqsat\.(egraph\.\w+|ir\.(verifier|structure))")
 """An error from these modules is about what the rules made, and not about the input."""
 
 
