@@ -9,6 +9,7 @@ or if a failure does not shrink to 12 ops.
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import shutil
 import sys
@@ -44,7 +45,7 @@ def load_mutants() -> list[Mutant]:
 
 
 def mutated(mutant: Mutant) -> tuple[str, str]:
-    """The name and the new text of the file that holds the mutant's rule. Spacing is free."""
+    """The path and the new text of the file that holds the mutant's rule. Spacing is free."""
     pattern = r"\s+".join(map(re.escape, mutant.old.split()))
     for file in all_files(RuleOptions()):
         for form in file.rules:
@@ -54,7 +55,7 @@ def mutated(mutant: Mutant) -> tuple[str, str]:
                 )
                 if count == 1:
                     text = file.text[: form.start] + rule + file.text[form.end :]
-                    return Path(file.path).name, text
+                    return os.path.relpath(file.path, rules_directory(RuleOptions())), text
     raise ValueError(f"{mutant.name}: no rule '{mutant.rule}' holds '{mutant.old}' just once")
 
 

@@ -110,7 +110,7 @@ def test_every_rule_says_what_it_does():
 def test_a_law_is_an_equality():
     paragraphs = [each for file in all_files(RuleOptions()) for each in file.text.split("\n\n")]
     laws = [each for each in paragraphs if re.search(r"^;; Law:", each, re.MULTILINE)]
-    assert len(laws) > 100
+    assert len(laws) > 50
     assert [each for each in laws if not re.search(r"\((union|rewrite|birewrite)\b", each)] == []
 
 

@@ -25,7 +25,7 @@ module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0", "/job:w
 
 // -----
 
-// A Case gets a twin, inside the twin of a loop whose argument is its index.
+// A Case gets a host mirror, inside that of a loop whose argument is its index.
 // CHECK-LABEL: func @case_in_loop
 // CHECK:      "tf.Const"() <{value = dense<0> : tensor<i64>}>
 // CHECK-NEXT: "tf.WhileRegion"()
@@ -160,7 +160,7 @@ module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0"]} {
 
 // -----
 
-// A cluster in a cluster is a device op. A marked launch keeps its device, and a twin loop has
+// A cluster in a cluster is a device op. A marked launch keeps its device, and a mirrored loop has
 // the default number of parallel iterations.
 // CHECK-LABEL: func @inner_cluster
 // CHECK:      "tf_device.launch"() <{device = "elsewhere"}>
