@@ -10,15 +10,12 @@ from eqsat.egraph.saturation import Limits
 from eqsat.egraph.value_extract import extract_cheapest
 from eqsat.egraph.values import is_expression, saturate_values
 from eqsat.ops.table import BUILT_IN_OPS
-from eqsat.semantics.kernels import is_elementwise
-from eqsat.semantics.terms import head
 from property_tests.profile import examples
 
 ELEMENTWISE = {name[3:]: BUILT_IN_OPS[name] for name in BUILT_IN_OPS.of_kind("elementwise")}
 MAPS = {name: info for name, info in ELEMENTWISE.items() if info.shape in ("broadcast", "clip")}
-CHECKABLE = [name for name in MAPS if is_elementwise(head(f"tf.{name}", "tensor<f32>"))]
-TOTAL = [name for name in CHECKABLE if MAPS[name].fails == "never"]
-PARTIAL = [name for name in CHECKABLE if name not in TOTAL]
+TOTAL = [name for name in MAPS if MAPS[name].fails == "never"]
+PARTIAL = [name for name in MAPS if name not in TOTAL]
 STRING = "!tf_type.string"
 RESULTS = {
     "AsString": STRING,

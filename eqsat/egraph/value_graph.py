@@ -12,8 +12,8 @@ from eqsat.egraph.saturation import Stop
 from eqsat.ir.attributes import as_dictionary
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.types import as_tensor
+from eqsat.ops.table import CONSTANT
 
-CONSTANT = "tf.Const"
 MOST_OPERANDS = 4
 
 

@@ -9,23 +9,18 @@ from eqsat.egraph.facts import INTEGER_RANGE, Facts
 from eqsat.egraph.rulefiles import RuleOptions, built_in_files
 from eqsat.egraph.running import saturated
 from eqsat.egraph.saturation import Limits, Stage, Statistics
-from eqsat.egraph.value_graph import CONSTANT, MOST_OPERANDS, ValueGraph, read_graph
+from eqsat.egraph.value_graph import MOST_OPERANDS, ValueGraph, read_graph
 from eqsat.egraph.views import ALGEBRA, SCHEMAS, files_in
 from eqsat.ir import types
 from eqsat.ir.attributes import as_integers, dictionary
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ops.calls import callees
-from eqsat.ops.table import BUILT_IN_OPS, MARKER, OpTable
+from eqsat.ops.table import BUILT_IN_OPS, CONSTANT, MARKER, OpTable
 
 _LONGEST_LIST = 16
 _SPLAT = re.compile(r"dense<([-+.\w]{1,40})> : ")
 _TAKES_SCALARS = ("broadcast", "clip", "")
 """The shape rules under which a scalar may stand beside a tensor of any shape."""
-_TIED_TO_ITS_PLACE = re.compile(
-    r"Replica|AllReduce|AllToAll|ReduceScatter|Collective|DTensor|TPU|Placeholder|Dataset"
-    r"|Call|Launch|Sharding|Spmd|OptimizationBarrier"
-)
-"""The op table calls these pure, but their results depend on more than their operands."""
 
 
 def is_expression(op: Operation, ops: OpTable) -> bool:
@@ -35,7 +30,7 @@ def is_expression(op: Operation, ops: OpTable) -> bool:
         and len(op.operands) <= MOST_OPERANDS
         and not op.regions
         and ops[op.name].effect_class == "pure"
-        and not _TIED_TO_ITS_PLACE.search(op.name)
+        and not ops.has(op.name, "placed")
         and not callees(op)
     )
 

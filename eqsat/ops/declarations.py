@@ -6,20 +6,32 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from eqsat.ir.diagnostics import EqsatError, Location, Source, error_at
 from eqsat.ops.op_effects import parse_effect
-from eqsat.ops.table import BUILT_IN_OPS, KINDS, OpInfo, OpTable, element_types
+from eqsat.ops.shapes import RULES
+from eqsat.ops.table import BUILT_IN_OPS, KINDS, OpInfo, OpTable, Trait, element_types
 
 _FLAGS = ("pure", "device", "cpu", "fails")
+_AS_WRITTEN = ("kind", "signature", "shape", "host_rank")
 _TYPE_LISTS = ("host_types", "device_types")
 _ELEMENT = re.compile(r"int|uint|float|string|(u?i|b?f)[0-9]+\w*|complex<f[0-9]+>")
 _SIGNATURE = re.compile(r"[TUbisvam]+(\*[TUbisvam]*)?>[TUbi_]")
+_TRAITS = get_args(Trait)
 _FIELDS: dict[str, tuple[str, Callable[[Any], object]]] = {
     **dict.fromkeys(_FLAGS, ("true or false", lambda value: isinstance(value, bool))),
     "kind": (f'one of {", ".join(KINDS)} and ""', lambda value: value in (*KINDS, "")),
     "signature": ('like "Ta>T"', lambda value: _SIGNATURE.fullmatch(str(value))),
+    "shape": (f'one of {", ".join(RULES)} and ""', lambda value: value in (*RULES, "")),
+    "traits": (
+        f"a list of some of {', '.join(_TRAITS)}",
+        lambda value: type(value) is list and all(each in _TRAITS for each in value),
+    ),
+    "defaults": (
+        'a table of attributes in MLIR text, such as {axis = "-1 : i64", sorted = "true"}',
+        lambda value: type(value) is dict and all(type(each) is str for each in value.values()),
+    ),
     "host_rank": ("a rank", lambda value: type(value) is int and value >= 0),
     **dict.fromkeys(
         _TYPE_LISTS,
@@ -99,7 +111,9 @@ def _declare(source: Source, name: str, fields: object) -> OpInfo:
         info = info._replace(effect_class="pure", effects="")
     elif "pure" in fields and info.effect_class == "pure":
         info = info._replace(effect_class="unknown")
-    changes = {key: fields[key] for key in ("kind", "signature", "host_rank") if key in fields}
+    changes = {key: fields[key] for key in _AS_WRITTEN if key in fields}
+    changes["traits"] = info.traits.union(fields.get("traits", ()))
+    changes["defaults"] = {**info.defaults, **fields.get("defaults", {})}
     changes |= {f"on_{key}": fields[key] for key in ("device", "cpu") if key in fields}
     changes |= {key: element_types(fields[key]) for key in _TYPE_LISTS if key in fields}
     if "fails" in fields:

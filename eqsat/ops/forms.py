@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from eqsat.ir import types
 from eqsat.ir.core import Operation, Value
 from eqsat.ops.shapes import RULES
-from eqsat.ops.table import BUILT_IN_OPS, OpTable
+from eqsat.ops.table import BUILT_IN_OPS, CONSTANT, OpTable
 
 Side = Literal["host", "device"]
 
@@ -39,7 +39,7 @@ class Form(NamedTuple):
     @staticmethod
     def of(op: Operation, producer: Mapping[Value, Operation], ops: OpTable = BUILT_IN_OPS) -> Form:
         makers = map(producer.get, op.operands)
-        values = [m.attributes.get("value") if m and m.name == "tf.Const" else None for m in makers]
+        values = [m.attributes.get("value") if m and m.name == CONSTANT else None for m in makers]
         operands = [value.type for value in op.operands]
         return Form(op.name, op.attributes, operands, op.results[0].type, values, ops)
 
@@ -106,11 +106,12 @@ class Form(NamedTuple):
             elif sizes and 0 in sizes:
                 return None
             arguments.append(sizes)
-        is_nhwc = self.attributes.get("data_format", '"NHWC"') == '"NHWC"'
+        attributes = {**self.ops[self.name].defaults, **self.attributes}
+        is_nhwc = attributes.get("data_format", '"NHWC"') == '"NHWC"'
         if not roles or None in arguments or not is_nhwc:
             return None
         try:
-            sizes = rule(self.attributes, *arguments) if rule else _sizes(self.result)
+            sizes = rule(attributes, *arguments) if rule else _sizes(self.result)
         except (ValueError, IndexError, TypeError, ArithmeticError):
             return None
         return sizes if sizes is not None and min(sizes, default=1) > 0 else None

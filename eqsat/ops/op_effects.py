@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -20,26 +20,13 @@ from eqsat.ops.resources import (
     Resource,
     add,
 )
+from eqsat.ops.table import OpInfo
 
 Names = Callable[[Value], Iterable[Resource]]
 """Gives the resources that a handle may name."""
 
 _EFFECT = re.compile(r"(read|write|alloc|free):(\w+)@(?:op|(in|out)([0-9]{1,6}))", re.ASCII)
 _MODES = {"read": READ, "write": WRITE, "free": WRITE, "alloc": UNORDERED}
-
-_RENDEZVOUS = ("send_device", "send_device_incarnation", "recv_device", "tensor_name")
-_INSTANCE_ATTRIBUTES: dict[str, Sequence[str]] = {
-    "tf._XlaRecvAtHost": ("key",),
-    "tf._XlaRecvAtHostV2": ("key",),
-    "tf._XlaSendFromHost": ("key",),
-    "tf._XlaSendFromHostV2": ("key",),
-    "tf._HostRecv": _RENDEZVOUS,
-    "tf._HostSend": _RENDEZVOUS,
-    "tf._Recv": _RENDEZVOUS,
-    "tf._Send": _RENDEZVOUS,
-    "tf.NcclAllReduce": ("device",),
-}
-"""Ops whose resource has one instance for each value of some attributes."""
 
 
 class Effect(NamedTuple):
@@ -79,8 +66,9 @@ def handle_writes(values: Iterable[Value], names: Names) -> Footprint:
     return {resource: WRITE for value in values if is_handle(value) for resource in names(value)}
 
 
-def declared_footprint(op: Operation, effects: Sequence[Effect], names: Names) -> Footprint:
-    """`effects`, and a write through each handle of `op` that they do not mention."""
+def declared_footprint(op: Operation, info: OpInfo, names: Names) -> Footprint:
+    """The listed effects, and a write through each handle of `op` that they do not mention."""
+    effects = parse_effects(info.effects)
     footprint: Footprint = {}
     unplaced = UNORDERED
     for effect in effects:
@@ -91,7 +79,7 @@ def declared_footprint(op: Operation, effects: Sequence[Effect], names: Names) -
             # Each has a generator of its own, so like a read it conflicts only with unknown ops.
             add(footprint, [(Resource("state", op.name), READ)])
         elif effect.place == "op":
-            add(footprint, [(_op_resource(op, effect.resource), mode)])
+            add(footprint, [(_op_resource(op, info, effect.resource), mode)])
         if effect.place != "op":
             handle = _handle_at(op, effect)
             if handle is None:
@@ -127,16 +115,13 @@ def _orders_nothing(op: Operation, resource: str) -> bool:
     return resource in ("MustExecute", "GlobalIterId")
 
 
-def _op_resource(op: Operation, resource: str) -> Resource:
-    attributes = _INSTANCE_ATTRIBUTES.get(op.name, ())
-    if resource == "TPUEmbedding" and "Enqueue" in op.name:
-        attributes = ("device", "device_ordinal")
-    instance = tuple(_attribute_value(op, name) for name in attributes)
+def _op_resource(op: Operation, info: OpInfo, resource: str) -> Resource:
+    attributes = {**info.defaults, **op.attributes} if info.instance else {}
+    instance = tuple(_attribute_value(attributes.get(name, '""')) for name in sorted(info.instance))
     return Resource("channel" if resource in ("Send", "Recv") else "state", (resource, instance))
 
 
-def _attribute_value(op: Operation, name: str) -> Hashable:
-    """An attribute's value, such that its spellings and its default compare equal."""
-    text = op.attributes.get(name, "-1" if name == "device_ordinal" else '""')
+def _attribute_value(text: str) -> Hashable:
+    """An attribute's value, such that its spellings compare equal."""
     number = as_int(text)
     return as_string(text) if number is None else number

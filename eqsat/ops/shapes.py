@@ -131,7 +131,7 @@ def _square(attributes: Attributes) -> Sizes:
 
 
 def _one_hot(attributes: Attributes, indices: Sizes, depth: Sizes, on: Sizes, off: Sizes) -> Sizes:
-    axis = _number(attributes, "axis") if "axis" in attributes else -1
+    axis = _number(attributes, "axis")
     return _given(axis >= -1 and not on + off, _insert(indices, axis, depth[0]))
 
 

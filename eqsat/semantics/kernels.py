@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from eqsat.ir.attributes import as_int
+from eqsat.ops.table import built_in
 from eqsat.semantics import tensors
 from eqsat.semantics.tensors import Array, Sample
 from eqsat.semantics.terms import CHOICE, CONSTANT, FAILS, Head, head
@@ -146,15 +147,6 @@ _ARITHMETIC: dict[str, Kernel] = {
     "mhlo.subtract": np.subtract,
 }
 """Ops on numbers. On other elements, such as strings, they are unknown but still elementwise."""
-
-_UNKNOWN_ELEMENTWISE = """
-    Acos Acosh AsString Asin Asinh Atan Atan2 Atanh Cast Cosh Digamma DivNoNan Elu Erf Erfc Expm1
-    Inv LeakyRelu LeftShift Lgamma Log1p MulNoNan PopulationCount Pow ReluGrad RightShift RsqrtGrad
-    Selu SigmoidGrad Sinh Softplus Softsign SqrtGrad StaticRegexFullMatch StaticRegexReplace
-    StringJoin StringLength StringLower StringStrip StringToHashBucket StringToHashBucketFast
-    StringToHashBucketStrong StringUpper Tan TanhGrad Xdivy Xlog1py Xlogy
-"""
-_ELEMENTWISE = {*_ARITHMETIC, *(f"tf.{name}" for name in _UNKNOWN_ELEMENTWISE.split())}
 
 
 def _compare(head: Head, x: Array, y: Array) -> Any:
@@ -403,7 +395,7 @@ def kernel_for(head: Head, operand_types: list[str]) -> Kernel | None:
 
 
 def is_elementwise(head: Head) -> bool:
-    return head.name in _ELEMENTWISE
+    return head.name in _ARITHMETIC or built_in(head.name).is_elementwise
 
 
 def run(kernel: Kernel, head: Head, operands: list[Array]) -> Array:

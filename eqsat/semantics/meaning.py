@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from eqsat.ir.core import Operation
-from eqsat.ops.table import MAP_MARKER, MARKER
+from eqsat.ops.table import BUILT_IN_OPS, MAP_MARKER, MARKER, OpTable
 from eqsat.semantics.terms import Attributes
 
 _MEANINGLESS = frozenset(
@@ -19,50 +19,17 @@ _MEANINGLESS = frozenset(
         "device",
     }
 )
-_ON_BY_DEFAULT = frozenset(
-    {
-        "aggregate_to_topk",
-        "antialias",
-        "centered",
-        "chroma_downsampling",
-        "clear_after_read",
-        "clip_boxes",
-        "compute_uv",
-        "compute_v",
-        "ctc_merge_repeated",
-        "expand_animations",
-        "fancy_upscaling",
-        "fast",
-        "incompatible_shape_error",
-        "is_max_k",
-        "is_training",
-        "little_endian",
-        "lower",
-        "normalize",
-        "normalized",
-        "partial_pivoting",
-        "replace_global",
-        "signed_input",
-        "skip_empty",
-        "sorted",
-        "time_major",
-        "uniform_noise",
-        "update_slots",
-        "use_quote_delim",
-        "validate_indices",
-    }
-)
-"""Flags that TensorFlow takes to be true when they are absent. It takes the others to be false."""
 
 
-def meaningful_attributes(op: Operation) -> Attributes:
+def meaningful_attributes(op: Operation, ops: OpTable = BUILT_IN_OPS) -> Attributes:
     """A flag that has its default value counts as absent."""
     if not op.attributes:
         return ()
+    defaults = ops[op.name].defaults
     kept = (
         (name, text)
         for name, text in op.attributes.items()
         if name not in _MEANINGLESS
-        and (text != ("true" if name in _ON_BY_DEFAULT else "false") or name == "value")
+        and (text != ("true" if defaults.get(name) == "true" else "false") or name == "value")
     )
     return tuple(sorted(kept))

@@ -120,7 +120,7 @@ class Step:
         if self.action is Action.EFFECT:
             is_declared = info.effect_class == "declared"
             self.accesses = declared_accesses(op, info.effects) if is_declared else None
-        attributes = meaningful_attributes(op)
+        attributes = meaningful_attributes(op, table)
         if name == CONSTANT:
             attributes = tuple(item for item in attributes if item[0] == "value")
         if op.regions and self.action is not Action.CONTROL:

@@ -80,10 +80,7 @@ def attributes_in_era(
 
 
 def _has_segments(name: str) -> bool:
-    return (
-        name in ("tf_device.replicate", "cf.cond_br")
-        or SEGMENT_SIZES in BUILT_IN_OPS[name].properties
-    )
+    return SEGMENT_SIZES in BUILT_IN_OPS[name].properties
 
 
 def _current_enum(key: str, text: str) -> str:

@@ -2,29 +2,15 @@
 
 from __future__ import annotations
 
-import os
-from functools import cache
-
 from eqsat.ir import types
 from eqsat.ir.attributes import as_int
 from eqsat.ir.core import Operation, Region, Syntax, Value
-from eqsat.syntax.dialects import hlo_ops
+from eqsat.ops.table import built_in
 
-_LOOPS = frozenset(hlo_ops("while"))
 _CONSTANTS = frozenset(("tf.Const", "arith.constant", "func.constant", "stablehlo.constant"))
 
 _Group = tuple[str, int]
 """A name, and how many results share it."""
-
-
-@cache
-def _result_names() -> dict[str, str]:
-    """The ops that name their own results. A `*` marks a list; an op's lists are equally long."""
-    with open(
-        os.path.join(os.path.dirname(__file__), "result_names.tsv"), encoding="utf-8"
-    ) as file:
-        lines = file.read().splitlines()
-    return dict.fromkeys(_CONSTANTS, "") | dict(line.split("\t") for line in lines[1:])
 
 
 class Names(dict[Value, str]):
@@ -58,7 +44,7 @@ class Names(dict[Value, str]):
 
     def _name_entry_arguments(self, owner: Operation, region: Region, number: int) -> int:
         for argument in region.blocks[0].arguments if region.blocks else ():
-            if owner.name in _LOOPS and self.syntax != 2020:
+            if built_in(owner.name).form == "while" and self.syntax != 2020:
                 self[argument] = self._unique("%iterArg")
             else:
                 self[argument] = f"%arg{number}"
@@ -68,7 +54,6 @@ class Names(dict[Value, str]):
     def _name_values(self, region: Region, number: int) -> tuple[int, list[Operation]]:
         """Name the region's other values. Return the next number and the ops that have regions."""
         owners = []
-        self_naming = _result_names()
         for index, block in enumerate(region.blocks):
             for argument in block.arguments if index else ():
                 self[argument] = f"%{number}"
@@ -77,7 +62,8 @@ class Names(dict[Value, str]):
                 if op.regions:
                     owners.append(op)
                 results = op.results
-                if op.name in self_naming and (groups := self._result_groups(op)):
+                names_itself = op.name in _CONSTANTS or built_in(op.name).results
+                if names_itself and (groups := self._result_groups(op)):
                     self._bind(op, [(self._unique(stem), size) for stem, size in groups])
                 elif len(results) == 1:
                     self[results[0]] = f"%{number}"
@@ -96,11 +82,14 @@ class Names(dict[Value, str]):
             self.bindings[op] = ", ".join([n if size == 1 else f"{n}:{size}" for n, size in groups])
 
     def _result_groups(self, op: Operation) -> list[_Group]:
-        """The names that `op` asks for, or none if its results do not fit them."""
+        """The names that `op` asks for, or none if its results do not fit them.
+
+        A `*` marks a list; an op's lists are equally long.
+        """
         if op.name in _CONSTANTS:
             stem = self._constant_stem(op) if len(op.results) == 1 else None
             return [(stem, 1)] if stem else []
-        declared = _result_names()[op.name].split()
+        declared = built_in(op.name).results.split()
         lists = sum(name.endswith("*") for name in declared)
         length = max(0, len(op.results) - len(declared) + lists) // max(lists, 1)
         groups = [(f"%{name.rstrip('*')}", length if "*" in name else 1) for name in declared]

@@ -9,9 +9,7 @@ from eqsat.ir.core import Block, Module, Operation, Region
 from eqsat.ir.diagnostics import Source
 from eqsat.ir.memory import collector_paused
 from eqsat.syntax.formats import check_is_mlir
-from eqsat.syntax.read_chlo import CHLO_FORMS
-from eqsat.syntax.read_forms import FORMS
-from eqsat.syntax.read_hlo import HLO_FORMS
+from eqsat.syntax.forms import form_of
 from eqsat.syntax.reader import OpReader
 
 
@@ -23,7 +21,7 @@ def parse(text: str, name: str = "<string>", first_line: int = 1) -> Module:
     """
     source = Source(name, text.removeprefix("\ufeff"), first_line)
     check_is_mlir(source)
-    reader = OpReader(source, FORMS | HLO_FORMS | CHLO_FORMS)
+    reader = OpReader(source, form_of)
     ops: list[Operation] = []
     trailers = []
     while not reader.at_end():

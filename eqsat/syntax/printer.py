@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from eqsat.ir.attributes import STRING, dictionary, quote
 from eqsat.ir.core import Block, Module, Operation, Region, Syntax
+from eqsat.ops.table import built_in
 from eqsat.syntax import eras
-from eqsat.syntax.dialects import declared_properties
+from eqsat.syntax.forms import form_of
 from eqsat.syntax.names import Names
-from eqsat.syntax.print_forms import FORMS, Pieces, declaration
-from eqsat.syntax.print_hlo import HLO_FORMS, HLO_FORMS_IN_2020
+from eqsat.syntax.pieces import Pieces, declaration
 from eqsat.syntax.scanner import NAME
 from eqsat.syntax.terms import referenced_aliases, replace_aliases
 
@@ -78,17 +78,12 @@ class _Printer:
         self.output: list[str] = []
         self._syntax = syntax
         self._names = Names(top, syntax)
-        self._forms = FORMS | (HLO_FORMS_IN_2020 if syntax == 2020 else HLO_FORMS)
         self._generic_texts: dict[tuple[str, int, frozenset[str]], tuple[str, str, str]] = {}
         """By an op's name, the identity of its attributes, and its properties."""
 
     def operations(self, ops: Sequence[Operation], parent: str, indent: str) -> None:
-        names, forms, texts, write = (
-            self._names,
-            self._forms,
-            self._generic_texts,
-            self.output.append,
-        )
+        names, texts, write = self._names, self._generic_texts, self.output.append
+        is_old = self._syntax == 2020
         for op in ops:
             results = op.results
             if len(results) == 1:
@@ -102,7 +97,7 @@ class _Printer:
             else:
                 start, outputs = indent, "()"
             end = f" {op.loc}\n" if op.loc else "\n"
-            if op.name in forms and (pieces := forms[op.name](op, names)) is not None:
+            if (form := form_of(op.name, is_old)) and (pieces := form[1](op, names)) is not None:
                 write(start + self._custom_name(op.name, parent))
                 self._custom(pieces, op.name, indent)
                 write(end)
@@ -147,7 +142,7 @@ class _Printer:
         attributes = dict(eras.attributes_in_era(op.name, op.attributes, self._syntax))
         properties = {}
         if attributes and self._syntax == 2024:
-            declared = declared_properties(op.name) | op.properties
+            declared = built_in(op.name).properties | op.properties
             properties = {each: attributes.pop(each) for each in declared if each in attributes}
         text = self._generic_texts[key] = (
             quote(name),

@@ -50,15 +50,15 @@ class Argument(NamedTuple):
     loc: str = ""
 
 
-Form = Callable[["OpReader", str], Parts]
-"""Reads the custom form of the named op."""
+_Forms = Callable[[str], tuple[Callable[["OpReader", str], Parts], object] | None]
+"""For an op's name, what reads and what prints its custom form."""
 
 _Tail = tuple[tuple[str, ...], Sequence[str], Mapping[str, str], frozenset[str]]
 """Operand types, result types, attributes and properties."""
 
 
 class OpReader(TermReader):
-    def __init__(self, source: Source, forms: Mapping[str, Form]) -> None:
+    def __init__(self, source: Source, forms: _Forms) -> None:
         super().__init__(source)
         self.syntax: Syntax = 2022
         self.values = ValueScopes(self)
@@ -175,9 +175,11 @@ class OpReader(TermReader):
     def _operation(self) -> Operation:
         bindings = self._bindings()
         offset = self.position
-        generic = self.peek() == '"'
-        name = self._generic_name() if generic else self._custom_name()
-        parts = self._generic_parts(name) if generic else self._forms[name](self, name)
+        if self.peek() == '"':
+            name = self._generic_name()
+            parts = self._generic_parts(name)
+        else:
+            name, parts = self._custom_op()
         if name == "arith.constant" and parts.attributes.get("value", "").startswith("@"):
             name = "func.constant"  # 2020 has one op for both.
         if name == "func.func":
@@ -229,18 +231,18 @@ class OpReader(TermReader):
             raise self.error("empty operation name is invalid", start)
         return self._current_name(name, start)
 
-    def _custom_name(self) -> str:
+    def _custom_op(self) -> tuple[str, Parts]:
         start = self.position
         word = self.require(WORD, "an operation name")
         name = eras.CURRENT_NAMES.get(f"std.{word}") or self._current_name(word, start)
         name = f"builtin.{name}" if name == "unrealized_conversion_cast" else name
-        if name not in self._forms:
+        if (form := self._forms(name)) is None:
             raise self.error(
                 f"custom op '{word}' is unknown",
                 start,
                 help="print the module in generic form, with -mlir-print-op-generic",
             )
-        return name
+        return name, form[0](self, name)
 
     def _current_name(self, name: str, offset: int) -> str:
         if name.startswith("tf_executor."):
@@ -294,6 +296,17 @@ class OpReader(TermReader):
             raise self.error(f"expected {len(uses)} operand types but had {len(types)}", offset)
         return list(map(self.values.use, uses, types))
 
+    def listed_operands(self, uses: list[Name]) -> list[Value]:
+        """Read `: type, type`, which is absent if there are no operands."""
+        if not uses:
+            return []
+        self.expect(":")
+        start = self.position
+        listed = [self.type()]
+        while self.accept(","):
+            listed.append(self.type())
+        return self.operands(uses, listed, start)
+
     def typed_by_signature(self, uses: Sequence[Name]) -> tuple[list[Value], Sequence[str]]:
         """Read `: (inputs) -> outputs`, and return the operands and the result types."""
         self.expect(":")
@@ -311,6 +324,13 @@ class OpReader(TermReader):
             if key in listed:
                 raise self.error(f"attribute '{key}' occurs more than once on this op", start)
         return {**given, **listed}
+
+    def keyword_attributes(self, given: Mapping[str, str]) -> Mapping[str, str]:
+        if not self.accept_word("attributes"):
+            return given
+        if self.peek() != "{":
+            raise self.error("expected '{'")
+        return self.attributes_with(given)
 
     def _name(self, pattern: re.Pattern[str], what: str) -> Name:
         start = self.position

@@ -1,4 +1,4 @@
-"""What common ops take and give, so that a pattern can be filled in with operands that fit."""
+"""What ops take and give by the op table, to fill a pattern in with operands that fit."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from eqsat.ir.core import Module
 from eqsat.ir.types import STRING
+from eqsat.ops.table import BUILT_IN_OPS, OpInfo
 from eqsat.semantics import kernels, terms
 from eqsat.semantics.tensors import Array
 
@@ -59,49 +60,64 @@ def _ends(random: Random, sizes: Sizes) -> list[int]:
     return [max(size - random.randrange(2), 1) for size in sizes]
 
 
-_FLAG = ("false", "true")
-_MASKS = {f"{name}_mask": ["0 : i64"] for name in ("begin", "ellipsis", "end", "new_axis")}
-_GROUPS = {
-    "Abs Ceil Cos Erf Exp Floor Identity Log Neg Reciprocal Relu Relu6 Round Rsqrt Sigmoid Sign Sin"
-    " Sqrt Square Tanh ZerosLike OnesLike": Signature([DATA]),
-    "Add AddV2 Sub Mul RealDiv Div FloorDiv FloorMod Maximum Minimum Pow SquaredDifference"
-    " BitwiseAnd BitwiseOr BitwiseXor": Signature([DATA, DATA]),
-    "Equal NotEqual Less LessEqual Greater GreaterEqual": Signature([DATA, DATA], {}, ["i1"]),
-    "IsFinite IsInf IsNan": Signature([DATA], {}, ["i1"]),
-    "LogicalNot": Signature([MASK]),
-    "LogicalAnd LogicalOr": Signature([MASK, MASK]),
-    "Select SelectV2": Signature([MASK, SAME, SAME]),
-    "ClipByValue": Signature([DATA, SCALAR, SCALAR]),
-    "Cast": Signature([DATA], {"Truncate": ["false"]}, NUMBERS),
-    "Shape Size Rank": Signature([DATA], {}, ["i32"]),
-    "Sum Prod Mean Max Min": Signature([DATA, _axes], {"keep_dims": _FLAG}),
-    "All Any": Signature([MASK, _axes], {"keep_dims": _FLAG}),
-    "ArgMax ArgMin": Signature([DATA, _axis], {}, ["i64"]),
-    "ExpandDims": Signature([DATA, _axis]),
-    "ReverseV2": Signature([DATA, _axes]),
-    "Transpose": Signature([DATA, _order]),
-    "Reshape": Signature([DATA, _reshaped]),
-    "Tile": Signature([DATA, _each(1, 2)]),
-    "BroadcastTo": Signature([DATA, _larger]),
-    "Pad": Signature([DATA, _each([0, 1], [1, 0], [0, 0])]),
-    "Slice": Signature([DATA, _each(0, 0, 1), _each(1, -1)]),
-    "StridedSlice": Signature(
-        [DATA, _each(0, 0, 1), _ends, _each(1, 1, 2)], {**_MASKS, "shrink_axis_mask": ["0 : i64"]}
-    ),
-    "Gather": Signature([DATA, INDICES]),
-    "GatherV2": Signature([DATA, INDICES, _axis], {"batch_dims": ["0 : i64"]}),
-    "ConcatV2": Signature([DATA, SAME, _axis]),
-    "Pack": Signature([DATA, SAME], {"axis": ["0 : i64"]}),
-    "Fill": Signature([lambda random, _: [2, random.randint(1, 3)], SCALAR]),
-    "BiasAdd": Signature([MATRIX, ROW]),
-    "MatMul": Signature([MATRIX, RIGHT], {"transpose_a": ["false"], "transpose_b": ["false"]}),
-    "ReadVariableOp": Signature([VARIABLE]),
-    "AssignVariableOp AssignAddVariableOp AssignSubVariableOp": Signature([VARIABLE, SAME]),
-    "AsString": Signature([DATA], {}, [STRING]),
-    "StringLower StringUpper StringStrip": Signature([TEXT]),
-    "StringToHashBucketFast": Signature([TEXT], {"num_buckets": ["8 : i64"]}, ["i64"]),
+_BY_SHAPE_RULE: dict[str, list[Role]] = {
+    "along": [DATA, _axes],
+    "bias": [MATRIX, ROW],
+    "broadcast-to": [DATA, _larger],
+    "clip": [DATA, SCALAR, SCALAR],
+    "concat": [DATA, SAME, _axis],
+    "expand": [DATA, _axis],
+    "fill": [lambda random, _: [2, random.randint(1, 3)], SCALAR],
+    "gather": [DATA, INDICES, _axis],
+    "matrix-product": [MATRIX, RIGHT],
+    "pack": [DATA, SAME],
+    "pad": [DATA, _each([0, 1], [1, 0], [0, 0]), SCALAR],
+    "reduce": [DATA, _axes],
+    "reshape": [DATA, _reshaped],
+    "slice": [DATA, _each(0, 0, 1), _each(1, -1)],
+    "strided-slice": [DATA, _each(0, 0, 1), _ends, _each(1, 1, 2)],
+    "tile": [DATA, _each(1, 2)],
+    "transpose": [DATA, _order],
 }
-SIGNATURES = {f"tf.{name}": each for names, each in _GROUPS.items() for name in names.split()}
+_CHOICES = {
+    "keep_dims": ["false", "true"],
+    **{key: ["false"] for key in ("Truncate", "transpose_a", "transpose_b")},
+    **{key: ["0 : i64"] for key in ("axis", "batch_dims", "shrink_axis_mask")},
+    **{f"{name}_mask": ["0 : i64"] for name in ("begin", "ellipsis", "end", "new_axis")},
+}
+_DATA_OF = {frozenset(["i1"]): MASK, frozenset([STRING]): TEXT}
+
+
+def _signature(info: OpInfo) -> Signature:
+    letters, _, result = info.signature.replace("*", "T").partition(">")
+    data = _DATA_OF.get(info.host_types, DATA)
+    later = SAME if data == DATA and (info.shape == "same" or "b" in letters) else data
+    usual = [MASK if letters[0] == "b" else data, *[later] * len(letters)]
+    roles = [
+        _axis if letter == "s" else data if role == DATA else role
+        for letter, role in zip(letters, _BY_SHAPE_RULE.get(info.shape, usual), strict=False)
+    ]
+    index = "i32" if info.kind == "measure" else "i64"
+    elements = {"T": (), "U": NUMBERS, "b": ("i1",), "i": (index,)}[result]
+    return Signature(roles, {k: v for k, v in _CHOICES.items() if k in info.properties}, elements)
+
+
+def _is_drawn(name: str, info: OpInfo) -> bool:
+    """Whether the table says enough, and `evaluate` can tell the sizes of the result."""
+    has_roles = info.is_elementwise or info.shape in (*_BY_SHAPE_RULE, "same", "scalar", "sizes")
+    is_sized = info.is_elementwise or name in (*kernels.INTERPRETED, "tf.MatMul")
+    return bool(info.host_types) and "_" not in info.signature and has_roles and is_sized
+
+
+_TABLE = {name: BUILT_IN_OPS[name] for name in sorted(BUILT_IN_OPS.names())}
+SIGNATURES = {
+    **{name: _signature(info) for name, info in _TABLE.items() if _is_drawn(name, info)},
+    "tf.ReadVariableOp": Signature([VARIABLE]),
+    **{f"tf.Assign{how}VariableOp": Signature([VARIABLE, SAME]) for how in ("", "Add", "Sub")},
+    **dict.fromkeys(("tf.StringLower", "tf.StringUpper"), Signature([TEXT])),
+    "tf.AsString": Signature([DATA], {}, [STRING]),
+    "tf.StringToHashBucketFast": Signature([TEXT], {"num_buckets": ["8 : i64"]}, ["i64"]),
+}
 
 
 def roles_of(name: str, arity: int | None, least: int) -> list[Role]:

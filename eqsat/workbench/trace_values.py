@@ -10,8 +10,9 @@ from collections.abc import Hashable
 from eqsat.egraph.database import Snapshot
 from eqsat.egraph.saturation import Statistics
 from eqsat.egraph.value_extract import Choice, extract_cheapest
-from eqsat.egraph.value_graph import CONSTANT, MOST_OPERANDS, Node, ValueGraph
+from eqsat.egraph.value_graph import MOST_OPERANDS, Node, ValueGraph
 from eqsat.ir.core import Module, Operation
+from eqsat.ops.table import CONSTANT
 from eqsat.targets.tpu.passes.context import Settings
 from eqsat.targets.tpu.passes.saturate import saturated
 from eqsat.workbench.decisions import (

@@ -17,7 +17,6 @@ from eqsat.targets.tpu.passes.context import Pass, PassContext, Settings
 from eqsat.targets.tpu.passes.ordering import endless_ops
 from eqsat.targets.tpu.passes.runner import Runner
 
-_MESSAGES = (CHECK, "tf.Assert", "tf.Print", "tf.PrintV2")
 _KEPT_STATE = re.compile(r"(write|free):(?!Summary|RandomGenerator|MustExecute)")
 
 
@@ -114,9 +113,9 @@ def _lasts(op: Operation, context: PassContext) -> bool:
     """Whether `op` itself may store its operands: in a variable, a table or a file, not a log."""
     if callees(op):
         return True
-    if op.regions or not op.operands or op.name in TERMINATORS or op.name in _MESSAGES:
-        return False
     info = context.settings.ops[op.name]
+    if op.regions or not op.operands or op.name in TERMINATORS or "message" in info.traits:
+        return False
     is_known = info.effect_class in ("pure", "declared")
     return not is_known or _KEPT_STATE.search(info.effects) is not None
 

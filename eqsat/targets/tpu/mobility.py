@@ -6,12 +6,11 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from eqsat.egraph.sites import Sites
-from eqsat.egraph.value_graph import CONSTANT
 from eqsat.egraph.values import is_expression
 from eqsat.ir import types
 from eqsat.ir.core import Operation, Value
 from eqsat.ops.forms import Form
-from eqsat.ops.table import OpTable
+from eqsat.ops.table import CONSTANT, OpTable
 from eqsat.partition.problem import BOTH, DEVICE, HOST, ClusterShape, Options
 from eqsat.targets.tpu.loops import WHILE
 from eqsat.targets.tpu.passes.context import PassContext

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 
 from eqsat.egraph.placement import placement_files
-from eqsat.egraph.value_graph import CONSTANT, Node, ValueGraph
+from eqsat.egraph.value_graph import Node, ValueGraph
 from eqsat.egraph.values import saturate_values
 from eqsat.ir import types
 from eqsat.ir.core import Operation, Value
 from eqsat.ir.structure import TERMINATORS
-from eqsat.ops.table import MAP_MARKER, MARKER, is_marked
+from eqsat.ops.table import CONSTANT, MAP_MARKER, MARKER, is_marked
 from eqsat.partition.offers import rule_files
 from eqsat.partition.problem import (
     BOTH,

@@ -7,12 +7,12 @@ from copy import copy
 from functools import cache, partial
 
 from eqsat.egraph.saturation import Stop
-from eqsat.egraph.value_graph import CONSTANT
 from eqsat.ir import types
 from eqsat.ir.core import Module, Operation, Syntax, Value
 from eqsat.ir.diagnostics import EqsatError
 from eqsat.ir.verifier import verify
 from eqsat.ops.forms import Form
+from eqsat.ops.table import CONSTANT
 from eqsat.partition.problem import CannotOptimise, Options
 from eqsat.partition.schedule import Schedule
 from eqsat.partition.target import Emitted, Variant
@@ -20,7 +20,7 @@ from eqsat.targets.tpu.build import Draft
 from eqsat.targets.tpu.checks import is_acknowledgement, read_past_checks
 from eqsat.targets.tpu.pacing import paced
 from eqsat.targets.tpu.passes.context import PassContext, Settings
-from eqsat.targets.tpu.passes.grouping import is_transferable, plain_plan
+from eqsat.targets.tpu.passes.grouping import baseline_plan, is_transferable
 from eqsat.targets.tpu.passes.lowering import lower
 from eqsat.targets.tpu.passes.pipeline import run_pipeline, with_inlining
 from eqsat.targets.tpu.passes.plan import Plan
@@ -64,7 +64,7 @@ class Tpu:
     def baseline(self) -> Emitted[Module]:
         """What mark, head-tail and extract make."""
         trimmed = run_pipeline(self.marked, [HEAD_TAIL], self._passes, self.marked.syntax)
-        plan = plain_plan(trimmed, self._passes, self._options.strict_order)
+        plan = baseline_plan(trimmed, self._passes, self._options.strict_order)
         return self._counted(lower(trimmed, plan, self._passes))
 
     def variants(self, options: Options) -> Iterator[Variant[Module]]:
@@ -87,7 +87,7 @@ class Tpu:
             verify(module)
             groups = paced(module, draft.groups, draft.trip_counts)
             if problems.obstacles or len(schedules) < len(problems.found):
-                groups += plain_plan(module, self._passes, self._options.strict_order).groups
+                groups += baseline_plan(module, self._passes, self._options.strict_order).groups
             parts = draft.head, draft.tail, draft.trip_counts, draft.predicates
             plan = Plan(groups, *parts, problems.promise, draft.gated)
             return self._counted(lower(module, plan, self._passes))

@@ -8,7 +8,7 @@ from math import fsum
 
 from eqsat.egraph.sites import Sites
 from eqsat.ir.core import Block, Module, Operation, Value
-from eqsat.ir.structure import TERMINATORS
+from eqsat.ops.table import BUILT_IN_OPS
 from eqsat.partition.cost import CostModel, Traffic, priced, static_bytes
 from eqsat.partition.problem import ClusterShape
 from eqsat.targets.tpu.loops import CASE, IF, WHILE, priced_trips, region_runs
@@ -19,18 +19,6 @@ RECEIVES_AT_HOST = ("tf._XlaRecvAtHost", "tf._XlaRecvAtHostV2")
 SENDS_FROM_HOST = ("tf._XlaSendFromHost", "tf._XlaSendFromHostV2")
 
 DEVICE_TRANSFERS = frozenset({HOST_COMPUTE, "tf.XlaSendToHost", "tf.XlaRecvFromHost"})
-_NO_WORK = frozenset(
-    {
-        *TERMINATORS,
-        *RECEIVES_AT_HOST,
-        *SENDS_FROM_HOST,
-        "tf.Const",
-        "tf.EnsureShape",
-        "tf.Identity",
-        "tf.IdentityN",
-        "tf.Reshape",
-    }
-)
 _VARIABLE_OPS = ("tf.ReadVariableOp", "tf.AssignVariableOp")
 _LAUNCH = "tf_device.launch"
 _WRAPPERS = ("tf_device.parallel_execute", _LAUNCH, "tf_device.replicate")
@@ -140,14 +128,15 @@ def _count(survey: Survey, edge: dict[Value, list[Operation]]) -> Traffic:
 
 
 def host_work(op: Operation) -> int:
-    if op.regions or op.name in _NO_WORK:
+    if op.regions or BUILT_IN_OPS.has(op.name, "no-work"):
         return 0
     return work_bytes(op.name, [value.type for value in (*op.operands, *op.results)])
 
 
 def work_bytes(name: str, value_types: Sequence[str]) -> int:
     """What an op with operands and results of these types reads and writes."""
-    return 0 if name in _NO_WORK else sum([static_bytes(type) or 0 for type in value_types])
+    is_free = BUILT_IN_OPS.has(name, "no-work")
+    return 0 if is_free else sum([static_bytes(type) or 0 for type in value_types])
 
 
 def is_data(type: str) -> bool:

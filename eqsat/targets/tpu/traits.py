@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cache
 
-from eqsat.egraph.value_graph import CONSTANT, Node, ValueGraph
+from eqsat.egraph.value_graph import Node, ValueGraph
 from eqsat.ir import types
 from eqsat.ir.attributes import as_dictionary
 from eqsat.ir.core import Block, Operation
 from eqsat.ops.forms import Form
-from eqsat.ops.table import MARKER, OpTable
+from eqsat.ops.table import CONSTANT, MARKER, OpTable
 from eqsat.partition.problem import DEVICE, HOST, ClusterShape, Side, Traits
 from eqsat.targets.tpu.traffic import work_bytes
 

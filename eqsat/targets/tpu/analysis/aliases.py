@@ -21,13 +21,6 @@ _Origin = Value | Resource
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 """The `shared_name` with which TensorFlow asks for a new variable each time."""
 
-_FORWARDS_OPERAND = frozenset({"tf.Cast", "tf.Identity", "tf.IdentityN"})
-_JOINS_OPERANDS = frozenset(
-    {"tf.TPUPartitionedInput", "tf.TPUPartitionedInputV2", "tf.TPUReplicatedInput"}
-)
-_FORWARDS_YIELD = frozenset(
-    {"tf.CaseRegion", "tf.IfRegion", "tf_device.cluster", "tf_device.launch"}
-)
 _ONLY_UNKNOWN = (UNKNOWN_HANDLE,)
 
 
@@ -51,11 +44,11 @@ class Aliases:
         return self._names.get(value, _ONLY_UNKNOWN)
 
     def _result_origins(self, op: Operation, position: int) -> Iterable[_Origin]:
-        if op.name in _FORWARDS_OPERAND:
+        if self._ops.has(op.name, "forwards"):
             return [_at(op.operands, position)]
-        if op.name in _JOINS_OPERANDS:
+        if self._ops.has(op.name, "joins"):
             return op.operands or _ONLY_UNKNOWN
-        if op.name in _FORWARDS_YIELD:
+        if self._ops.has(op.name, "yields"):
             return [_at(_yielded(region), position) for region in op.regions] or _ONLY_UNKNOWN
         if op.name == "tf.WhileRegion" and len(op.regions) == 2:
             return _loop_origins(op, position)
@@ -87,7 +80,7 @@ class Aliases:
             container = as_string(op.attributes.get("container")) or ""
             name = as_string(op.attributes.get("shared_name")) or ""
             return Resource("handle", op if name == _ANONYMOUS else (container, name))
-        if "FromStringHandle" in op.name:
+        if self._ops.has(op.name, "any-handle"):
             return UNKNOWN_HANDLE
         for effect in parse_effects(self._ops[op.name].effects):
             if (effect.mode, effect.place, effect.position) == ("alloc", "out", position):

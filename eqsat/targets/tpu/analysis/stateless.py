@@ -9,8 +9,6 @@ from eqsat.ops.calls import callees, functions
 from eqsat.ops.op_effects import is_stateless, parse_effects
 from eqsat.ops.table import OpTable
 
-_STATELESS_CALLS = ("tf.PartitionedCall", "tf.LegacyCall")
-
 
 class Claims:
     """A claim is believed of ops that nobody knows to have effects, and of no others."""
@@ -22,7 +20,7 @@ class Claims:
 
     def belied_by(self, op: Operation) -> Operation | None:
         """If `op` claims to be stateless, an op with effects that it runs."""
-        if not is_stateless(op) and op.name not in _STATELESS_CALLS:
+        if not is_stateless(op) and not self._ops.has(op.name, "stateless-call"):
             return None
         nested = list(op.walk())
         called = (self._effect_in(name) for each in nested for name in callees(each))
@@ -51,5 +49,5 @@ class Claims:
         if is_stateless(op) or op.regions or callees(op):
             return False
         if info.effect_class != "declared":
-            return self._ops.is_stateful(op.name) and info.effect_class != "pure"
+            return info.stateful and info.effect_class != "pure"
         return any(each.mode != "alloc" for each in parse_effects(info.effects))

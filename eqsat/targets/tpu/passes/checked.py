@@ -8,16 +8,16 @@ from collections.abc import Iterable, Iterator
 from eqsat.egraph.sites import Sites
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ops.calls import callees, functions
+from eqsat.ops.table import BUILT_IN_OPS
 
 CHECK = "tf.CheckNumerics"
-MEASURES = ("tf.Shape", "tf.Rank", "tf.Size")
 
 
 def checked_measures(
     module: Module, sites: Sites, others: Iterable[Operation] = ()
 ) -> set[Operation]:
     """The measures of what comes from a check or from `others`. A constant would not wait."""
-    measures = sites.named(*MEASURES)
+    measures = sites.named(*BUILT_IN_OPS.having("sizes"))
     checks = [*sites.named(CHECK), *others] if measures else []
     if not checks:
         return set()

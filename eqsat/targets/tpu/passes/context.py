@@ -65,6 +65,13 @@ class PassContext:
 
         return Effects(self.module, self.settings.ops)
 
+    def supply_traits(self) -> None:
+        """What the op table says of each name in the module."""
+        for name in sorted({op.name for op in self.sites.ops}):
+            info = self.settings.ops[name]
+            words = {*info.traits, info.kind, "broadcasts" * info.is_elementwise} - {""}
+            self.facts["op-trait"].extend([(name, word) for word in sorted(words)])
+
     def is_replicated(self, op: Operation) -> bool:
         return any(outer.name == "tf_device.replicate" for outer in self.sites.ancestors(op))
 

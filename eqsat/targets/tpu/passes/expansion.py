@@ -7,9 +7,8 @@ from eqsat.targets.tpu.passes.context import Pass, PassContext
 
 
 def _prepare(context: PassContext) -> list[Operation]:
-    return context.sites.neighbourhood(
-        [*context.marked, *context.sites.named("tf.Identity", "tf.Cast")]
-    )
+    trivial = context.sites.named(*context.settings.ops.having("trivial"))
+    return context.sites.neighbourhood([*context.marked, *trivial])
 
 
 PASS = Pass(("markers", "dependence", "expansion"), _prepare)

@@ -49,11 +49,11 @@ def _supply_plan(context: PassContext, plan: Plan) -> list[Operation]:
     holders = {sites.parent(op) for op in positions}
     _supply_hosts(context, holders)
     _supply_shapes(context, [op for op in members if MAP_MARKER in op.attributes])
-    twins = [op for op in members if op in holders]
+    mirrors = [op for op in members if op in holders]
     ends = [cluster.body.operations[-1] for cluster in context.clusters]
     return [
         *sites.neighbourhood([op for op in members if op not in holders]),
-        *sites.producers_of(twins),
+        *sites.producers_of(mirrors),
         *positions,
         *members,
         *ends,

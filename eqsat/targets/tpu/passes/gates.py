@@ -12,13 +12,9 @@ from collections.abc import Collection, Iterable
 from eqsat.egraph.sites import captured
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.ops.calls import callee
-from eqsat.targets.tpu.passes.checked import MEASURES
 from eqsat.targets.tpu.passes.context import PassContext
 from eqsat.targets.tpu.passes.ordering import Ordering
 from eqsat.targets.tpu.passes.plan import Group, Plan
-
-_MAY_IGNORE_OPERANDS = (*MEASURES, "tf.ShapeN", "tf.ZerosLike", "tf.OnesLike", "tf.IdentityN")
-"""TensorFlow may fold these, or take them apart. So it may any op with regions or a callee."""
 
 
 def supply_gates(context: PassContext, plan: Plan) -> None:
@@ -89,7 +85,7 @@ class _Gates:
                         reply = found[op] = nearest
                         self._acknowledging.add(nearest)
                 if reply is not None:
-                    told.update({v: min(reply, told.get(v, reply)) for v in _awaited(op)})
+                    told.update({v: min(reply, told.get(v, reply)) for v in self._awaited(op)})
         return found
 
     def _gates(self, gated: set[Operation]) -> dict[Operation, int]:
@@ -105,7 +101,7 @@ class _Gates:
             message = number if inputs or group.waits else message
             dummy = number if number in self._waiting else dummy
             for op in [op for op in group.ops if op in self._host]:
-                receives = [heard[value] for value in _awaited(op) if value in heard]
+                receives = [heard[value] for value in self._awaited(op) if value in heard]
                 after = self._ordering.after.get(op)
                 limit = -1 if after is None else self._place(after, -1)
                 is_late = bool(receives) and self._position(max(receives)) > limit
@@ -152,7 +148,7 @@ class _Gates:
         is_ours = bool(inside) and inside[0] is self._ordering.cluster
         return is_ours and op is not inside[0].body.operations[-1] and self._host.isdisjoint(around)
 
-
-def _awaited(op: Operation) -> Iterable[Value]:
-    """The operands that `op` is sure to wait for, however TensorFlow simplifies it."""
-    return () if op.regions or op.name in _MAY_IGNORE_OPERANDS or callee(op) else op.operands
+    def _awaited(self, op: Operation) -> Iterable[Value]:
+        """The operands that `op` is sure to wait for, however TensorFlow simplifies it."""
+        may_fold = op.regions or callee(op) or self._context.settings.ops.has(op.name, "folds")
+        return () if may_fold else op.operands

@@ -15,14 +15,14 @@ from eqsat.targets.tpu.passes.ordering import Ordering, conflict
 from eqsat.targets.tpu.passes.plan import Group, Plan, Promise
 
 MIRRORED = ("tf.IfRegion", "tf.CaseRegion", "tf.WhileRegion")
-"""The ops whose regions can hold host ops, because the host can run a twin of them."""
+"""The ops whose regions can hold host ops, because the host can run a mirror of them."""
 
 
 def is_transferable(type: str) -> bool:
     return types.element_kind(type) not in (types.STRING, types.RESOURCE, types.VARIANT)
 
 
-def plain_plan(module: Module, settings: Settings, strict_order: bool = False) -> Plan:
+def baseline_plan(module: Module, settings: Settings, strict_order: bool = False) -> Plan:
     """What `partition` compares itself with: these groups, and all the orders that it keeps."""
     return plan_groups(
         PassContext(module, settings), Promise.STRICT if strict_order else Promise.DEFAULT
@@ -74,14 +74,14 @@ class _Scan:
         self._host = marked
         results = [value for op in marked for value in op.results]
         self._add_assertions([v for v in results if not is_transferable(v.type)])
-        self._twins: set[Operation] = set()
+        self._mirrors: set[Operation] = set()
         for op in sorted(self._host, key=context.sites.site.__getitem__):
-            self._add_twins(op)
-        self._ordering = Ordering(context, cluster, self._host, self._twins, promise)
+            self._add_mirrors(op)
+        self._ordering = Ordering(context, cluster, self._host, self._mirrors, promise)
 
     def groups(self) -> Iterator[Group]:
         for owner in (
-            *sorted(self._twins, key=self._context.sites.site.__getitem__),
+            *sorted(self._mirrors, key=self._context.sites.site.__getitem__),
             self._cluster,
         ):
             for block in owner.blocks:
@@ -94,7 +94,7 @@ class _Scan:
             if op.name == "tf.Assert" and self._host.isdisjoint(self._context.sites.ancestors(op)):
                 self._host.add(op)
 
-    def _add_twins(self, op: Operation) -> None:
+    def _add_mirrors(self, op: Operation) -> None:
         for outer in self._context.sites.ancestors(op):
             if outer is self._cluster:
                 return
@@ -107,20 +107,20 @@ class _Scan:
             if MAP_MARKER in op.attributes:
                 message = "map_outside_compilation inside control flow is not implemented."
                 raise self._context.module.error(op, f"'{op.name}' op {message}")
-            self._twins.add(outer)
+            self._mirrors.add(outer)
 
     def _runs(self, block: Block) -> Iterator[list[Operation]]:
-        """The host ops and twins of a block, in groups.
+        """The host ops and host mirrors of a block, in groups.
 
         A group stays open while only later host ops use its dynamic results. Unlike in TensorFlow,
-        it also ends at a twin, at a device op that needs it, and with the block.
+        it also ends at a mirror, at a device op that needs it, and with the block.
         """
         run = _Run(self._context, self._cluster, self._host)
         for op in block.operations:
             is_host = op in self._host
             if run.ops and (self._ends_before(op, run) if not is_host else not _takes_dynamic(op)):
                 yield run.close()
-            if op in self._twins:
+            if op in self._mirrors:
                 yield [op]
             elif is_host:
                 run.add(op)
@@ -133,7 +133,7 @@ class _Scan:
 
     def _ends_before(self, device_op: Operation, run: _Run) -> bool:
         return (
-            device_op in self._twins
+            device_op in self._mirrors
             or any(not run.results.isdisjoint(op.operands) for op in device_op.walk())
             or (bool(run.locks) and conflict(run.locks, self._ordering.locks(device_op)))
         )

@@ -12,27 +12,19 @@ from eqsat.targets.tpu.passes.ordering import Ordering
 from eqsat.targets.tpu.passes.plan import Promise
 from eqsat.targets.tpu.passes.splittable import require_splittable
 
-EMBEDDING_OPS = (
-    "tf.EnqueueTPUEmbeddingArbitraryTensorBatch",
-    "tf.EnqueueTPUEmbeddingRaggedTensorBatch",
-    "tf.EnqueueTPUEmbeddingSparseTensorBatch",
-    "tf.RecvTPUEmbeddingActivations",
-    "tf.SendTPUEmbeddingGradients",
-)
-"""TensorFlow moves these, and moves ops past them, whatever their effects."""
-
 _SHARED = ("markers", "dependence", "edges", "launch")
 
 
 def _prepare(context: PassContext) -> list[Operation]:
     require_splittable(context)
     site, marked = context.sites.site, set(context.marked)
+    embedding = context.settings.ops.having("embedding")
     focus: list[Operation] = []
     candidates: list[Operation] = []
     for cluster in context.clusters:
         own = [op for op in cluster.body.operations if op in marked]
         candidates += own
-        for earlier, later in context.effects.order(cluster.body, EMBEDDING_OPS) if own else ():
+        for earlier, later in context.effects.order(cluster.body, embedding) if own else ():
             if earlier in marked or later in marked:
                 context.facts["must-precede"].append((site[earlier], site[later]))
                 focus += (earlier, later)

@@ -43,7 +43,7 @@ def _supply_device_bound(context: PassContext, names: list[str]) -> list[Operati
     """Supply the facts of rules/analysis/carried.egg, and return the ops that they are about."""
     table, rows = context.settings.ops, {}
     for name in names:
-        if is_collective(name):
+        if is_collective(name, table):
             rows[name] = "is a collective", int(table[name].on_cpu)
         elif is_device_only(name, table):
             # A TPU's runtime may bring kernels of its own, so the user is believed.

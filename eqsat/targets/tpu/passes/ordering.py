@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -23,19 +22,9 @@ from eqsat.ops.resources import (
     locks,
     modes_conflict,
 )
-from eqsat.targets.tpu.analysis.footprints import NOT_ALWAYS_PURE
 from eqsat.targets.tpu.analysis.trips import trip_count
 from eqsat.targets.tpu.passes.context import PassContext
 from eqsat.targets.tpu.passes.plan import Promise
-
-_LOG = re.compile(r"tf\.(Print|PrintV2|Write\w*Summary|FlushSummaryWriter)")
-_ONLY_FAILS = ("tf.Assert", "tf.CheckNumericsV2")
-_STORES_NOTHING = re.compile(
-    r"tf\.(Collective\w+|Nccl\w+|\w*Random\w+|\w*TruncatedNormal|Multinomial|Empty)"
-)
-"""Ops that the device runs, and whose writes nothing outside the program can see."""
-_TEST_OPS = ("tf.A", "tf.B")
-"""Made-up ops, which the op table has only because TensorFlow's wheels link in its tests."""
 
 _HOST_FAILS, _DEVICE_FAILS, _ENDS = (Resource("channel", n) for n in ("host", "device", "ends"))
 """An assert writes that of its side, and what must keep its place with it reads that."""
@@ -75,6 +64,7 @@ class Ordering:
         promise: Promise,
     ) -> None:
         self._context = context
+        self._ops = context.settings.ops
         self.cluster = cluster
         self._host = host
         self._mirrors = mirrors
@@ -225,7 +215,9 @@ class Ordering:
         """It takes some ops for pure, and loses a handle that a loop carries or a callee names."""
         own = self._context.effects.own
         inside = [] if op in self._mirrors else list(op.walk())
-        trusted = [each for each in inside if is_stateless(each) or each.name in NOT_ALWAYS_PURE]
+        trusted = [
+            each for each in inside if is_stateless(each) or self._ops.has(each.name, "may-act")
+        ]
         if any(own(inner) for each in trusted for inner in each.walk()):
             return held
         loops = [
@@ -268,16 +260,17 @@ class Ordering:
         if self._promise is Promise.STRICT:
             add(claims.world, footprint.items())
             return
-        if _LOG.fullmatch(name) or (self._promise is Promise.COMPATIBLE and name not in self._real):
+        is_made_up = self._promise is Promise.COMPATIBLE and name not in self._real
+        if is_made_up or self._ops.has(name, "log"):
             return
         ours, theirs = (_HOST_FAILS, _DEVICE_FAILS) if on_host else (_DEVICE_FAILS, _HOST_FAILS)
-        failures = (ASSERTION, UNKNOWN) if name in _ONLY_FAILS else (ASSERTION,)
+        failures = (ASSERTION, UNKNOWN) if self._ops.has(name, "assertion") else (ASSERTION,)
         rest = {r: mode for r, mode in footprint.items() if mode and r not in failures}
         add(claims.world, rest.items())
         if not footprint.keys().isdisjoint(failures):
             claims.shared[ours] = WRITE
         modes = {mode for r, mode in rest.items() if r.kind != "channel"}
-        if modes if on_host else WRITE in modes and not _STORES_NOTHING.fullmatch(name):
+        if modes if on_host else WRITE in modes and not self._ops.has(name, "stores-nothing"):
             claims.shared[theirs] = READ
 
     def _may_hang(self, op: Operation) -> bool:
@@ -289,7 +282,7 @@ class Ordering:
 
     @cached_property
     def _real(self) -> set[str]:
-        return {*self._context.settings.ops.names(), "func.call"}.difference(_TEST_OPS)
+        return {*self._ops.names(), "func.call"}.difference(self._ops.having("made-up"))
 
 
 def conflict(first: Footprint, second: Footprint) -> bool:
@@ -315,11 +308,12 @@ def endless_ops(context: PassContext) -> set[Operation]:
 def _is_open(context: PassContext, op: Operation) -> bool:
     if op.name == "tf.WhileRegion":
         return trip_count(op, context.sites.producer) is None
-    return op.name in ("tf.While", "tf.XlaWhile", "mhlo.while")
+    return context.settings.ops.has(op.name, "loop")
 
 
 def _asserts(context: PassContext, op: Operation) -> bool:
-    return any(o.name in _ONLY_FAILS or ASSERTION in context.effects.own(o) for o in op.walk())
+    has = context.settings.ops.has
+    return any(has(o.name, "assertion") or ASSERTION in context.effects.own(o) for o in op.walk())
 
 
 def _merged(footprints: Iterable[Footprint]) -> Footprint:

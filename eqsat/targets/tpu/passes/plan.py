@@ -35,7 +35,7 @@ class Group(NamedTuple):
     """Ops of that block, in the order in which the host runs them.
 
     An If, Case or While that has groups in its own blocks stays on the device. Here it stands for
-    its twin, which makes the host take the same path; its predicate must be at hand by then.
+    its host mirror, which takes the same path; its predicate must be at hand by then.
     """
     inputs: Sequence[Value] = ()
     outputs: Sequence[Value] = ()
@@ -52,7 +52,7 @@ class Count(NamedTuple):
 
     trips: int
     is_priced: bool = True
-    """The cost model can read this from the loop. Otherwise it must not from the twin either."""
+    """The cost model can read this from the loop. Otherwise it must not from the mirror either."""
 
 
 class Plan(NamedTuple):
@@ -64,9 +64,9 @@ class Plan(NamedTuple):
     """Ops of a cluster's own block that run on the host before it, in their textual order."""
     tail: Collection[Operation] = ()
     trip_counts: Mapping[Operation, Count] = {}
-    """Loops whose twin counts its iterations for itself, so that no predicate is sent."""
+    """Loops whose host mirror counts its iterations for itself, so that no predicate is sent."""
     predicates: Mapping[Operation, Value] = {}
-    """Ifs and Cases whose twin tests a value of the host's own, which an op of a group makes."""
+    """Ifs and Cases whose mirror tests a value of the host's own, made by an op of a group."""
     promise: Promise = Promise.DEFAULT
     """The orders that the lowering enforces, as the plan has them."""
     gated: Collection[Operation] = ()

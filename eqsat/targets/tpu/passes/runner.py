@@ -54,6 +54,7 @@ class Runner:
         files = [self._files[name] for name in (*PRELUDE, *pass_.files(module))]
         context = PassContext(module, self.settings)
         focus = pass_.prepare(context)
+        context.supply_traits()
         if self._is_built_in:
             encode(
                 context.sites, context.facts, focus, frozenset().union(*[f.words for f in files])
