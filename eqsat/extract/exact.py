@@ -29,11 +29,20 @@ class Exact(Generic[N]):
     A caller can add variables and rows to `program` before any call of `solve`.
     """
 
-    def __init__(self, graph: Graph[N], roots: Sequence[int], work: int = WORK) -> None:
-        """Raises `NoTerm`. `work` bounds the solver's effort on each independent part."""
+    def __init__(
+        self,
+        graph: Graph[N],
+        roots: Sequence[int],
+        work: int = WORK,
+        start: dict[int, N] | None = None,
+    ) -> None:
+        """Raises `NoTerm`. `work` bounds the solver's effort on each independent part.
+
+        `start` is what `greedy` chose, by any rank, if the caller has run it.
+        """
         self.roots = roots
         self.program = Program(work)
-        self._greedy = greedy(graph, tree_cost)[0]
+        self._greedy = greedy(graph, tree_cost)[0] if start is None else start
         for root in roots:
             if root not in self._greedy:
                 raise NoTerm(root)

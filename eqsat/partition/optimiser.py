@@ -9,6 +9,7 @@ from eqsat.egraph.placement import saturated_placement
 from eqsat.egraph.rulefiles import RuleOptions
 from eqsat.egraph.saturation import Limits, Statistics
 from eqsat.extract.graph import Cycles
+from eqsat.ir.memory import collector_paused
 from eqsat.partition.cost import Traffic, total
 from eqsat.partition.graph import PlacementGraph
 from eqsat.partition.offers import PlacementView, rule_files
@@ -59,6 +60,7 @@ class Outcome(NamedTuple, Generic[P]):
     """Why the baseline won, if no obstacle did it."""
 
 
+@collector_paused()
 def optimise(
     target: Target[P],
     options: Options,

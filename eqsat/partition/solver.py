@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from eqsat.extract.exact import Exact
 from eqsat.extract.graph import Cycles, NoTerm, reachable
+from eqsat.extract.greedy import greedy, tree_cost
 from eqsat.extract.program import Infeasible
 from eqsat.ir.core import Block
 from eqsat.partition.formulation import Formulation
@@ -54,7 +55,7 @@ class Solver:
         """
         graph = self.graph
         try:
-            exact = Exact(graph.nodes, graph.roots)
+            exact = Exact(graph.nodes, graph.roots, start=self._fastest)
         except NoTerm:
             reason = "a value cannot reach its user's side"
             raise CannotOptimise(graph.shape.cluster, reason) from None
@@ -81,7 +82,7 @@ class Solver:
                 return None
         except Cycles:
             pass
-        for choices in (as_written(graph), self._fastest) if limit else ():
+        for choices in (as_written(graph), greedy(graph.nodes, tree_cost)[0]) if limit else ():
             with suppress(Cycles):
                 price(choices)
         if not found:
