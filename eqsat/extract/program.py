@@ -64,7 +64,8 @@ class _Variable(NamedTuple):
 
 
 class _Row(NamedTuple):
-    terms: dict[int, float]
+    columns: tuple[int, ...]
+    coefficients: tuple[float, ...]
     lowest: float
     highest: float
 
@@ -108,7 +109,7 @@ class Program:
             if not lowest <= 0 <= highest:
                 raise Infeasible
             return
-        self._rows.append(_Row(summed, lowest, highest))
+        self._rows.append(_Row(tuple(summed), tuple(summed.values()), lowest, highest))
         first, *others = map(self._find, summed)
         for other in others:
             self._leader[other] = first
@@ -146,7 +147,7 @@ class Program:
         for column, leader in enumerate(leaders):
             parts[leader].columns.append(column)
         for row in self._rows:
-            parts[leaders[next(iter(row.terms))]].rows.append(row)
+            parts[leaders[row.columns[0]]].rows.append(row)
         return (part for leader, part in parts.items() if leader in changed)
 
     def _solve(self, parts: list[_Part]) -> None:
@@ -204,10 +205,10 @@ class Program:
         place = {column: index for index, column in enumerate(columns)}
         matrix, starts = model.a_matrix_, [0]
         for row in rows:
-            starts.append(starts[-1] + len(row.terms))
+            starts.append(starts[-1] + len(row.columns))
         matrix.format_, matrix.start_ = highspy.MatrixFormat.kRowwise, starts
-        matrix.index_ = [place[column] for row in rows for column in row.terms]
-        matrix.value_ = [value for row in rows for value in row.terms.values()]
+        matrix.index_ = [place[column] for row in rows for column in row.columns]
+        matrix.value_ = [value for row in rows for value in row.coefficients]
         if branch:
             kinds = highspy.HighsVarType.kContinuous, highspy.HighsVarType.kInteger
             model.integrality_ = [kinds[each] for each in whole]

@@ -248,6 +248,7 @@ class PlacementGraph:
         while self._unexpanded:
             eclass = self._unexpanded.pop()
             self._expand(eclass, offers.get(self.classes[eclass], ()))
+        self._given.clear()
 
     def _expand(self, eclass: int, offers: Sequence[Offer]) -> None:
         here = self.classes[eclass]

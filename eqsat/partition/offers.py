@@ -96,6 +96,7 @@ class PlacementView:
 
     def _add_nodes(self, graph: PlacementGraph, blocks: dict[Block, int], shift: int) -> None:
         facts, shape, limit = self.facts, graph.shape, graph.model.max_moved_bytes
+        nests = len(blocks) > 1
         given = {*graph.constants, *map(graph.number, shape.outer_values)}
         own_work: defaultdict[str, int] = defaultdict(lambda: -1)
         for node, side, _ in graph.written if limit is not None else ():
@@ -106,7 +107,7 @@ class PlacementView:
                 places = [
                     (shape.side[op], shape.block_of[op]) for op in graph.origins.get(node, ())
                 ]
-                facts["defined-in"].extend([(shift + value, blocks[block]) for _, block in places])
+                facts["defined-in"].extend([(shift + value, blocks[b]) for _, b in places if nests])
                 if value in node.operands:
                     continue
                 n, traits = len(self._nodes), graph.problem.traits[node]

@@ -115,12 +115,7 @@ class _Optimiser(Generic[P]):
 
     def _candidate(self, options: Options, variant: Variant[P]) -> Candidate[P]:
         graphs = [PlacementGraph(each, self._target, options.model) for each in variant.problems]
-        view, statistics = PlacementView(graphs), self._statistics
-        files = rule_files(options, self._rules)
-        with saturated_placement(
-            view.facts, files, self._rules, self._limits, statistics
-        ) as tables:
-            view.read(tables, statistics.makers if statistics else None)
+        self._fill(graphs, options)
         plans, obstacles = [], list(variant.obstacles)
         for graph in graphs:
             try:
@@ -131,6 +126,14 @@ class _Optimiser(Generic[P]):
                 obstacles.append(obstacle)
         self._obstacles += obstacles
         return Candidate(options, variant, plans, obstacles)
+
+    def _fill(self, graphs: Sequence[PlacementGraph], options: Options) -> None:
+        view, statistics = PlacementView(graphs), self._statistics
+        files = rule_files(options, self._rules)
+        with saturated_placement(
+            view.facts, files, self._rules, self._limits, statistics
+        ) as tables:
+            view.read(tables, statistics.makers if statistics else None)
 
     def _capped(self, candidate: Candidate[P]) -> Candidate[P] | None:
         """Each cluster in turn sheds all that exceeds the baseline, or else all that it added."""
