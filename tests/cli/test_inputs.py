@@ -120,22 +120,19 @@ def test_a_module_reads_back_as_tensorflow_prints_it(run, tmp_path, name, line):
 
 
 @pytest.mark.parametrize(
-    ("written", "printed"),
+    "written",
     [
-        ("chlo.erf %arg0 {a = 1 : i64} : tensor<4xf32> -> tensor<4xf32>", None),
-        ("chlo.zeta %arg0, %arg0 : tensor<4xf32>, tensor<4xf32> -> tensor<4xf32>", None),
-        ("chlo.constant dense<1.000000e+00> : tensor<4xf32>", None),
-        ("arith.addf %arg0, %arg0 : tensor<4xf32>", None),
-        ("shape.shape_of %arg0 : tensor<4xf32> -> tensor<1xindex>", None),
-        ("builtin.unrealized_conversion_cast to i32, i1 {a = 1 : i64}", None),
-        (
-            "chlo.top_k(%arg0, k = 2) : tensor<4xf32> -> (tensor<2xf32>, tensor<2xi32>)",
-            '"chlo.top_k"(%arg0) {k = 2 : i64} : (tensor<4xf32>) -> (tensor<2xf32>, tensor<2xi32>)',
-        ),
+        "chlo.erf %arg0 {a = 1 : i64} : tensor<4xf32> -> tensor<4xf32>",
+        "chlo.zeta %arg0, %arg0 : tensor<4xf32>, tensor<4xf32> -> tensor<4xf32>",
+        "chlo.constant dense<1.000000e+00> : tensor<4xf32>",
+        "arith.addf %arg0, %arg0 : tensor<4xf32>",
+        "shape.shape_of %arg0 : tensor<4xf32> -> tensor<1xindex>",
+        "builtin.unrealized_conversion_cast to i32, i1 {a = 1 : i64}",
+        "chlo.top_k(%arg0, k = 2) : tensor<4xf32> -> (tensor<2xf32>, tensor<2xi32>)",
     ],
 )
-def test_custom_forms(run, tmp_path, written, printed):
+def test_custom_forms(run, tmp_path, written):
     (tmp_path / "in.mlir").write_text(
         f"func.func @f(%arg0: tensor<4xf32>) {{\n{written}\nreturn\n}}"
     )
-    assert f" = {printed or written}\n" in run("opt", tmp_path / "in.mlir")[1]
+    assert f" = {written}\n" in run("opt", tmp_path / "in.mlir")[1]
