@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 Terms = Iterable[tuple[int, float]]
 """Variables with their coefficients."""
 
-WORK = 300_000
-"""For each part: the steps of the search, times its rows and variables.
+WORK = 10_000_000
+"""For each part: the steps of the search, times its rows and variables to the power 1.5.
 
 A step is a round of cuts or a branch. The first few, which simplify the part, are always taken.
 """
@@ -171,7 +171,10 @@ class Program:
 
         columns = [column for part in parts for column in part.columns]
         size = sum([part.size for part in parts])
-        steps, most = count(), _FIRST_STEPS + min(self._work // size, _MOST_STEPS)
+        steps, most = (
+            count(),
+            _FIRST_STEPS + min(self._work // (size * math.isqrt(size)), _MOST_STEPS),
+        )
 
         def stop_at_limit(event: Any) -> None:
             if next(steps) >= most:
