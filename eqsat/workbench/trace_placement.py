@@ -60,7 +60,8 @@ def decisions(plan: Plan) -> Iterator[tuple[Operation, Decision]]:
         ]
         changes = [node for _, node in taken if node.is_new or node.bytes]
         rules = tuple(dict.fromkeys([rule for node in changes for rule in node.rules]))
-        sides = {graph.classes[n].side for n, node in taken if node.kind is placing.COMPUTE}
+        # The op that converts a value for a transfer has no traits, and does not run this op again.
+        sides = {graph.classes[n].side for n, node in taken if node.subject in graph.problem.traits}
         summary = _summary(graph, op, side, sides)
         root = [*[number for number, _ in taken], *own, graph.run_of.get(op)][0]
         yield (

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import eqsat
+from eqsat import cli
 from tests.partition.programs import EXAMPLES, HOST, cluster, partition, sides, workload
 
 V, M = "tensor<8xf32>", "tensor<4x4xf32>"
@@ -129,6 +130,16 @@ def test_explain_says_what_moved_an_op_and_what_kept_one():
     assert "stays on the device: a rule pins it" in str(tanh)
     assert "comes from the device  [transfer-value]" in str(tanh)
     assert "stays on the device: no rule makes it movable" in str(softmax)
+
+
+def test_a_converted_value_is_not_said_to_be_computed_twice(tmp_path, capsys):
+    slow = tmp_path / "slow.toml"
+    slow.write_text("link_byte = 0.001")
+    file, rules = EXAMPLES / "placement/scale.mlir", EXAMPLES / "placement/halves.egg"
+    flags = ["--partition", "--line", "4", "--cost-model", str(slow), "--rules", str(rules)]
+    assert cli.main(["explain", str(file), *flags]) == 0
+    text = capsys.readouterr().out
+    assert "stays on the device" in text and "host: compute tf.Cast  [send-halves]" in text
 
 
 def test_why_not_and_the_statistics_cover_the_placement_rules():
