@@ -67,7 +67,7 @@ class _Checker:
             origin = re.sub(r"_\d+$", "", name)
             if origin in first.functions:
                 second.origins[name] = origin
-        cases = (op for ops in first.contents.values() for op in ops if "ase" in op.name)
+        cases = (op for op in first.ops() if "ase" in op.name)
         self.case_indices = (*range(max(map(_branch_count, cases), default=2) + 1), -1)
         old, new = ([t for each in p.transfers.values() for t in each] for p in (first, second))
         inherited = {fault.message for fault in handle_faults(old)}
@@ -131,6 +131,7 @@ class _Checker:
     def decide(self, question: Question) -> None:
         """Compares the terms of all paths at once. Where they differ, hunts for an input."""
         gaps: dict[str, None] = {}
+        overruns: list[int] = []
         whole = question._replace(setting=question.setting._replace(gaps=gaps))
         try:
             found = self._compare(whole, Route(None, Counter()))
@@ -138,17 +139,20 @@ class _Checker:
             doubts = [str(reason)]
         else:
             self.recursive |= found.path.recursive
+            self.undecided.update(dict.fromkeys(found.lasting))
+            overruns = found.overruns
             doubts = [*map(self._unshown, found.differences), *found.undecided]
             if found.source_fault:
                 doubts.append(
                     f"the first program's own transfers may not pair up: {found.source_fault}"
                 )
-            if not (doubts or gaps or found.is_partial):
+            if not (doubts or gaps or found.is_partial or overruns):
                 self.paths += 1
                 self.proven &= not found.equality.sampled
                 return
         known, limits = len(self.findings), question.setting.limits
         longer = self._longer_loops(limits) if doubts else []
+        longer += sorted({trips for trips in overruns if trips <= limits.counted_trips})[-1:]
         probe = _limited(question, steps=limits.steps // 10)
         # With one trip of each, nested loops are as quick to run as their text is long.
         if longer and self.hunt(_limited(probe, open_trips=1), stays_in_loops=True):
@@ -156,9 +160,12 @@ class _Checker:
         if self.hunt(question):
             return
         self.proven = False
-        for trips in longer:
+        probes = [_limited(probe, open_trips=trips) for trips in longer]
+        if doubts and any("trips of this loop" in gap for gap in self.gaps):
+            probes.append(_limited(probe, counted_trips=16 * limits.counted_trips))
+        for each in probes:
             if len(self.findings) == known:
-                self.hunt(_limited(probe, open_trips=trips), stays_in_loops=True)
+                self.hunt(each, stays_in_loops=True)
         if len(self.findings) == known:
             self.undecided.update(dict.fromkeys(doubts))
 
@@ -171,7 +178,7 @@ class _Checker:
         """Trip counts that go past the programs' own small integers."""
         if not any("while" in name.lower() for name in self.first.op_names | self.second.op_names):
             return []
-        ops = (op for p in (self.first, self.second) for ops in p.contents.values() for op in ops)
+        ops = (*self.first.ops(), *self.second.ops())
         texts = (_SMALL_INTEGER.fullmatch(op.attributes.get("value", "")) for op in ops)
         numbers = {int(text[1]) + 2 for text in texts if text} | {2 * limits.open_trips + 2}
         longest = max((each for each in numbers if each <= limits.counted_trips), default=0)

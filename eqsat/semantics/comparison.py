@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from eqsat.semantics.matching import Matcher, Policy, Recorder
 from eqsat.semantics.paths import Path, describe
 from eqsat.semantics.placement import misplaced
 from eqsat.semantics.program import Program, is_token
+from eqsat.semantics.progress import MOST_QUEUED
 from eqsat.semantics.results import CannotDecide, Difference, Kind
 from eqsat.semantics.terms import AFTER, Term, Terms
 from eqsat.semantics.trace import Trace
@@ -32,6 +33,7 @@ _BY_PAIRING = (
     Kind.PLACEMENT,
     Kind.FAILURE,
 )
+_BY_TRIPS = (Kind.VALUE, Kind.LOST_EFFECT, Kind.EXTRA_EFFECT, Kind.FAILURE)
 
 
 class Question(NamedTuple):
@@ -60,11 +62,15 @@ class Comparison:
         self.question = question
         self.differences: list[Difference] = []
         self.undecided: list[str] = []
+        self.lasting: list[str] = []
+        """The doubts that single paths cannot clear."""
         self.source_fault = ""
         """Why the first program itself goes wrong on this path, so that nothing is asked."""
         self.steps = 0
         self.is_partial = False
         """The terms were compared, but some question of order is left to single paths."""
+        self.overruns: list[int] = []
+        """After how many trips without a wait each such host loop has queued too much."""
         self.alternatives: list[Policy] = []
         self.is_truncated = False
         """There are more ways to pair the events than `alternatives` holds."""
@@ -109,6 +115,8 @@ class Comparison:
             return False
         for found in self._compare(first, second, matcher):
             self.differences += islice(found, _MOST_OF_A_KIND)
+        if self.differences and (first.cuts - second.cuts or (second.cuts and not first.cuts)):
+            self._doubt_all(_BY_TRIPS, "a loop was cut short, and in what ran")
         if matcher.doubt is not None:
             event, reason = matcher.doubt
             self._doubt(event.op, f"in the operands of {event}, {reason}")
@@ -119,10 +127,11 @@ class Comparison:
                 self.alternatives.append(self._policy._replace(by_value=True))
         return True
 
-    def _doubt(self, op: Operation | None, reason: str) -> None:
+    def _doubt(self, op: Operation | None, reason: str, lasts: bool = False) -> None:
         second = self.question.second
         where = second.where(op or second.functions[self.question.function])
         self.undecided.append(f"{where}: {reason}")
+        self.lasting += self.undecided[-1:] * lasts
 
     def _arguments(self, function: Operation) -> list[Term]:
         aliases: dict[int, Term] = {}
@@ -152,6 +161,10 @@ class Comparison:
             yield induction.differences(first, second) if second.finished else iter(())
             has_tokens = any(each.token_in for each in (*first.passages, *second.passages))
             self.is_partial = induction.is_partial or (has_tokens and induction.has_scopes)
+            for loop in second.loops:
+                # It waits for the device on some trips only, which may be too few.
+                if loop.receives and loop.varies and loop.growth:
+                    self.overruns.append(int(MOST_QUEUED // loop.growth) + 2)
         yield order.reordered_effects(first, question.second, question.strict_order)
         yield order.unguarded_loops(first, second, question.second, self.equality)
         if question.setting.follows_checks:
@@ -159,13 +172,15 @@ class Comparison:
         if second.passages and not self.is_partial:
             yield order.broken_chains(first, second, question.setting.open_channels)
         yield misplaced(first, second, (question.first, question.second), question.same_side)
+        if not self.differences:
+            yield order.false_claims(first, second, self.equality)
 
     def _results(self, first: Trace, second: Trace) -> Iterator[Difference]:
         question = self.question
         programs = question.first, question.second
         old, new = (each.functions[question.function].body.operations[-1] for each in programs)
         expected, found = (
-            [term for term in order.flatten(trace.results) if not is_token(term.head.type)]
+            [term for term in trace.results if not is_token(term.head.type)]
             for trace in (first, second)
         )
         if len(expected) != len(found):
@@ -191,11 +206,13 @@ class Comparison:
     def doubt_pairing(self) -> None:
         """Drops what a pairing that was not tried might mend."""
         is_new = any(each.in_second_only for each in self.path.decisions)
-        kept = [each for each in self.differences if each.kind not in _BY_PAIRING and not is_new]
+        reason = "effects that look alike can be paired in more ways than were tried"
+        self._doubt_all([*Kind] if is_new else _BY_PAIRING, f"{reason}, and in the closest")
+
+    def _doubt_all(self, kinds: Collection[Kind], reason: str) -> None:
+        kept = [each for each in self.differences if each.kind not in kinds]
         if not kept:
-            first = self.differences[0]
-            reason = "effects that look alike can be paired in more ways than were tried"
-            self._doubt(first.after, f"{reason}, and in the closest {first.message}")
+            self._doubt(self.differences[0].after, f"{reason} {self.differences[0].message}")
         self.differences = kept
 
     def confirm(self) -> None:

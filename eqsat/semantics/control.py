@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 from eqsat.ir import types
 from eqsat.ir.attributes import as_array, as_int, as_string, as_symbol
 from eqsat.ir.core import Operation, Region
+from eqsat.ops.calls import callee
 from eqsat.ops.table import MAP_MARKER
 from eqsat.semantics import dtensor
 from eqsat.semantics.paths import BOOLEAN
-from eqsat.semantics.program import CALLEE_ATTRIBUTE, CLUSTERS, Step, is_token
-from eqsat.semantics.terms import FREE, Term, head
+from eqsat.semantics.program import CALLS, CLUSTERS, Step, is_token
+from eqsat.semantics.terms import FREE, UNFINISHED, Term, head
 from eqsat.semantics.threads import Datum, Environment, Task, all_ready
 from eqsat.semantics.trace import DEVICE, HOST, ClusterRun, Context
 
@@ -37,6 +38,13 @@ def run(
         at = at._replace(mapped=True)
     if step.name.startswith("tf.DTensor"):
         return dtensor.collective(machine, step, operands, at)
+    if step.is_stateless:
+        # Its condition tells a branch from others, in both programs.
+        is_branch = _HANDLERS.get(step.name) is _branch and operands
+        kind = head(step.name.removesuffix("Region"))
+        claim = operands[0][0] if is_branch else machine.terms.apply(kind)
+        machine.trace.claims.setdefault(claim, None)
+        at = at._replace(stateless=claim)
     return _HANDLERS.get(step.name, _call)(Site(machine, step, env), operands, at)
 
 
@@ -45,12 +53,10 @@ def enter(
 ) -> Task:
     name = as_string(function.attributes.get("sym_name")) or ""
     name = machine.program.origins.get(name, name)
-    active = machine.scheduler.current.active_calls
-    active[name] += 1
+    machine.active[name] += 1
+    at = at._replace(calls=(name, at.calls))
     results: list[Datum] = yield machine.block(function.body, arguments, {}, at)
-    active[name] -= 1
-    if not active[name]:
-        del active[name]
+    machine.active[name] -= 1
     return results
 
 
@@ -81,7 +87,9 @@ class Site:
         machine = self.machine
         function = machine.program.functions.get(name)
         origin = machine.program.origins.get(name, name)
-        depth = machine.scheduler.current.active_calls.get(origin, 0)
+        depth, calls = 0, at.calls
+        while calls and machine.active[origin]:
+            depth, calls = depth + (calls[0] == origin), calls[1]
         if function is None or not function.blocks:
             return self._unknown_call(origin, arguments, at)
         if depth >= (1 if machine.path.induction else machine.setting.limits.open_trips):
@@ -97,9 +105,9 @@ class Site:
 
     def _unknown_call(self, name: str, arguments: Sequence[Datum], at: Context) -> list[Datum]:
         machine, step = self.machine, self.step
-        if step.name not in CALLEE_ATTRIBUTE:
+        if step.name not in CALLS:
             raise machine.cannot_run(self.op, f"the body of @{name} is missing or recursive")
-        if step.name in ("tf.PartitionedCall", "tf.LegacyCall"):
+        if "stateless-call" in step.traits:
             return machine.pure(step, list(arguments), at)
         tokens = [datum for datum in arguments if is_token(datum[0].head.type)]
         tensors = [datum for datum in arguments if not is_token(datum[0].head.type)]
@@ -108,7 +116,7 @@ class Site:
 
     def truth(self, term: Term) -> Term:
         """A condition as a boolean."""
-        if term.head.name == "tf.ToBool" and term.arguments:
+        while term.head.name == "tf.ToBool" and term.arguments:
             term = term.arguments[0]
         if types.element_type(term.head.type) == "i1":
             return term
@@ -128,11 +136,14 @@ class Site:
         at.cluster.latest = list(latest)
         answer = yield self.run(condition, carried, at)
         at.cluster.latest = latest
-        return self.truth(self.first(answer)[0]), answer[1:] or carried
+        term = self.truth(self.first(answer)[0])
+        if at.loop:
+            at.loop.tested(term)
+        return term, answer[1:] or carried
 
 
 def _call(site: Site, operands: list[Datum], at: Context) -> Task:
-    return site.run(site.bodies(CALLEE_ATTRIBUTE[site.step.name])[0], operands, at)
+    return site.run(callee(site.op), operands, at)
 
 
 def _branch(site: Site, operands: list[Datum], at: Context) -> Task:
@@ -142,6 +153,8 @@ def _branch(site: Site, operands: list[Datum], at: Context) -> Task:
     if not bodies:
         raise machine.cannot_run(site.op, "it has no branch")
     selector = site.truth(selector) if is_if else selector
+    if at.loop:
+        at.loop.branched(site.op, selector)
     # In the tuple form of mhlo, each branch has an operand of its own.
     runs = [
         partial(
@@ -166,18 +179,29 @@ def _loop(site: Site, carried: list[Datum], at: Context) -> Task:
     condition, body = site.bodies("cond", "body")
     if machine.path.induction:
         return (yield from machine.path.induction.loop(site, condition, body, carried, at))
+    earlier = carried
     for trips in count():
         term, carried = yield from site.test(condition, carried, at)
         counted = term.closed and machine.equality.scalar(term) is not None
-        if trips >= (limits.counted_trips if counted else limits.open_trips):
-            if machine.equality.scalar(term) != 0:
-                machine.note_gap(site.op, f"more than {trips} trips of this loop")
-                machine.path.decide(term, BOOLEAN, site.op, trips, forced=0)
-            break
+        limit = limits.counted_trips if counted else limits.open_trips
+        if trips >= limit and machine.equality.scalar(term) != 0:
+            machine.note_gap(site.op, f"more than {trips} trips of this loop")
+            if machine.path.decide(term, BOOLEAN, site.op, trips, forced=0):
+                machine.trace.cuts.add(term)
+                rest = partial(machine.terms.map, partial(_unfinished, machine))
+                pairs = zip(carried, earlier, strict=False)
+                return [(rest(now, was), ready) for (now, ready), (was, _) in pairs]
         if not machine.path.decide(term, BOOLEAN, site.op, trips):
             break
+        earlier = carried
         carried = yield site.run(body, carried, at)
     return carried
+
+
+def _unfinished(machine: Interpreter, now: Term, was: Term) -> Term:
+    if now is was or is_token(now.head.type) or types.RESOURCE in now.head.type:
+        return now
+    return machine.terms.apply(head(UNFINISHED, now.head.type), (now,))
 
 
 def _cores(cluster: Operation) -> int:

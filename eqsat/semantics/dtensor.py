@@ -134,7 +134,7 @@ def _reduce(
 
 
 def _is_zero(term: Term) -> bool:
-    return not term.arguments and bool(_ZERO.fullmatch(dict(term.head.attributes).get("value", "")))
+    return not term.arguments and bool(_ZERO.fullmatch(term.head.text("value")))
 
 
 def _device_view(

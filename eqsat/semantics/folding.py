@@ -14,10 +14,6 @@ Fold = Callable[[Terms, Operation, Sequence[Term]], Sequence[Term]]
 """Gives the op's results, or nothing if it cannot tell."""
 
 
-def _integer(term: Term, attribute: str) -> int:
-    return as_int(dict(term.head.attributes).get(attribute)) or 0
-
-
 def _element_of_tuple(terms: Terms, op: Operation, operands: Sequence[Term]) -> Sequence[Term]:
     index = as_int(op.attributes.get("index")) or 0
     return operands[0].arguments[index : index + 1] if operands[0].head.name == "mhlo.tuple" else ()
@@ -27,14 +23,14 @@ def _rebuilt_tuple(terms: Terms, op: Operation, operands: Sequence[Term]) -> Seq
     whole = operands[0].arguments
     for index, element in enumerate(operands):
         is_element = element.head.name == "mhlo.get_tuple_element" and element.arguments == whole
-        if not is_element or _integer(element, "index") != index:
+        if not is_element or element.head.integer("index") != index:
             return ()
     return whole if whole and whole[0].head.type == op.results[0].type else ()
 
 
 def _unpacked(terms: Terms, op: Operation, operands: Sequence[Term]) -> Sequence[Term]:
     packed = operands[0]
-    same_axis = _integer(packed, "axis") == (as_int(op.attributes.get("axis")) or 0)
+    same_axis = packed.head.integer("axis") == (as_int(op.attributes.get("axis")) or 0)
     undoes = packed.head.name == "tf.Pack" and same_axis
     return packed.arguments if undoes and len(packed.arguments) == len(op.results) else ()
 

@@ -11,17 +11,17 @@ from __future__ import annotations
 
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from eqsat.ir import types
 from eqsat.ir.core import Operation
 from eqsat.semantics.equality import Equality
 from eqsat.semantics.executor import Moment
-from eqsat.semantics.failures import CAN_FAIL
-from eqsat.semantics.progress import receives
+from eqsat.semantics.program import is_token
+from eqsat.semantics.progress import count
 from eqsat.semantics.results import Difference, Kind
-from eqsat.semantics.scopes import Scope, Trips
+from eqsat.semantics.scopes import Scope
 from eqsat.semantics.terms import AFTER, BEFORE, CHOICE, TRUTH, VARIABLE, Term, head
 from eqsat.semantics.threads import Datum, Task
 from eqsat.semantics.trace import Context, Trace
@@ -29,21 +29,13 @@ from eqsat.semantics.trace import Context, Trace
 if TYPE_CHECKING:
     from eqsat.semantics.control import Body, Site
 
-_TESTS = {
-    "tf.Less": (1, 0),
-    "tf.LessEqual": (1, 1),
-    "tf.Greater": (-1, 0),
-    "tf.GreaterEqual": (-1, 1),
-}
-"""The sign of the steps that end a loop on each test, and whether it holds for equal sides."""
-
 
 class Induction:
     """The branches and loops of one run of both programs."""
 
     def __init__(self, equality: Equality, classes: dict[Hashable, int]) -> None:
         self.is_partial = False
-        """A handle depends on the path, or a host loop waits for the device on some trips only."""
+        """A handle depends on the path."""
         self.has_scopes = False
         self._equality = equality
         self._terms = equality.terms
@@ -70,15 +62,15 @@ class Induction:
             tests = [terms.logic("Equal", selector, index) for index in indices]
         if not tests:
             return (yield from runs[0](at))
-        rest = terms.logic("LogicalNot", functools.reduce(self._either, tests))
+        either = functools.partial(terms.logic, "LogicalOr")
+        rest = terms.logic("LogicalNot", functools.reduce(either, tests))
         ends, start = _Ends(self, site, at), at.graph.entry
-        backlog = at.loop.backlog if at.loop else []
+        backlog = ends.backlog()
         for test, run in zip([*tests, rest], runs, strict=False):
             guard = terms.logic("LogicalAnd", *outer.guard, test) if outer.guard else test
             scope = Scope(outer, (guard,), outer.trips, outer.loops)
             at.graph.entry = start
-            if at.loop:
-                at.loop.backlog = backlog
+            ends.restore(backlog)
             ends.add((yield run(at._replace(scope=scope))), [scope])
 
         def choose(*values: Term) -> Term:
@@ -90,13 +82,11 @@ class Induction:
             return chosen
 
         columns = zip(*ends.results, strict=False)
-        return ends.merge([_map(terms.apply, choose, [t for t, _ in each]) for each in columns])
-
-    def _either(self, first: Term, second: Term) -> Term:
-        return self._terms.logic("LogicalOr", first, second)
+        return ends.merge([terms.map(choose, *(t for t, _ in each)) for each in columns])
 
     def loop(self, site: Site, condition: Body, body: Body, data: list[Datum], at: Context) -> Task:
-        outer, run, apply = at.scope, Trips(site.op), self._terms.apply
+        outer, run, apply = at.scope, at.loop, self._terms.apply
+        assert run is not None
         # Only loops in first trips make a second one, or the work would double with each level.
         trips = 2 if all(each <= 1 for each in outer.trips) else 1
         scopes = [
@@ -107,37 +97,33 @@ class Induction:
         members: list[tuple[Hashable, Term]] = []
         variables = self._variables(site.op, outer, data, members)
         ends, data = _Ends(self, site, at), variables
-        tests, nexts = [], []
+        nexts = []
         for trip in range(trips + 1):
-            term, data = yield from site.test(condition, data, at._replace(scope=scopes[2 * trip]))
-            tests.append(term)
+            _, data = yield from site.test(condition, data, at._replace(scope=scopes[2 * trip]))
             ends.add(data, scopes[1 : 2 * trip + 1])
             if trip < trips:
                 data = yield site.run(body, data, at._replace(scope=scopes[2 * trip + 1]))
             if trip == 0:
                 nexts = [term for term, _ in data]
-                leaves = [leaf for term in nexts for leaf in _leaves(apply, term)]
+                leaves = self._terms.flatten(nexts)
                 if len(leaves) != len(members) or len(ends.results[0]) != len(nexts):
                     raise site.machine.cannot_run(site.op, "its trips carry different values")
                 for (key, variable), following in zip(members, leaves, strict=True):
-                    if not _is_token(variable):
+                    if not is_token(variable.head.type):
                         self._members[variable].append((key, following, self._terms.builder))
-        run.count = self._count(tests[0])
-        if at.loop:
-            at.loop.count = run.count
-            grows = trips == 2 and ends.backlogs[2][0] > ends.backlogs[1][0]
-            self.is_partial |= grows and receives(site.op, site.machine.program)
+        known = count(self._equality, *run.tests[:2])
+        run.count = int(known.most) if known and known.is_exact else None
         counted = head(f"a count of {run.count} trips", TRUTH)
-        run.condition = tests[0] if run.count is None else apply(counted, (self._trip(outer),))
+        trip_count = apply(counted, (self._trip(outer),))
+        test = run.condition = run.tests[0] if run.count is None else trip_count
 
         def final(variable: Term, left: Term, following: Term) -> Term:
-            if variable is left is following or _is_token(left):
+            if variable is left is following or is_token(left.head.type):
                 return left
-            assert run.condition is not None
-            return apply(head("a loop's result", left.head.type), (left, following, run.condition))
+            return apply(head("a loop's result", left.head.type), (left, following, test))
 
         columns = zip(variables, ends.results[0], nexts, strict=True)
-        results = [_map(apply, final, [start[0], left[0], step]) for start, left, step in columns]
+        results = [self._terms.map(final, start[0], left[0], step) for start, left, step in columns]
         return ends.merge(results, skip=1 if run.count else 0)
 
     def _trip(self, outer: Scope) -> Term:
@@ -162,41 +148,12 @@ class Induction:
 
         declared = ["" if types.as_tuple(each.type) else each.type for each in op.results]
         return [
-            (_map(self._terms.apply, functools.partial(variable, type), [term]), ready)
+            (self._terms.map(functools.partial(variable, type), term), ready)
             for (term, ready), type in zip(data, declared + [""] * len(data), strict=False)
         ]
 
     def _note_handle(self, term: Term) -> None:
         self.is_partial |= types.element_kind(term.head.type) == types.RESOURCE
-
-    def _count(self, test: Term) -> int | None:
-        """How often a test of counters against constants holds, if no counter wraps until then."""
-        scalar, name = self._equality.scalar, test.head.name
-        if name == "tf.LogicalAnd":
-            counts = [self._count(each) for each in test.arguments if scalar(each) != 1]
-            return min((each or 0 for each in counts), default=None) if None not in counts else None
-        if name not in _TESTS or len(test.arguments) != 2:
-            return None
-        (sign, at_limit), (counter, limit) = _TESTS[name], test.arguments
-        if counter.closed:
-            counter, limit, sign = limit, counter, -sign
-        bits = {"tensor<i32>": 31, "tensor<i64>": 63}.get(counter.head.type)
-        if counter.head.name != VARIABLE or counter not in self._members or bits is None:
-            return None
-        following = self._members[counter][0][1]
-        others = [each for each in following.arguments if each is not counter]
-        subtracts = following.head.name == "tf.Sub" and following.arguments[:1] == (counter,)
-        adds = following.head.name in ("tf.Add", "tf.AddV2")
-        if len(following.arguments) != 2 or len(others) != 1 or not (adds or subtracts):
-            return None
-        start, stop, step = map(scalar, (counter.arguments[0], limit, others[0]))
-        if start is None or stop is None or step is None:
-            return None
-        step = -step if subtracts else step
-        if step * sign <= 0:
-            return None
-        count = max(0, -(-((stop - start) * sign + at_limit) // abs(step)))
-        return count if -(1 << bits) <= start + count * step < 1 << bits else None
 
     def replicated(self, values: Sequence[Term]) -> Term:
         """The value of whichever replica runs."""
@@ -238,12 +195,9 @@ class Induction:
                     message = f"{op.name} and its sender run under other conditions: {why}"
                     places = (op, None) if trace is first else (None, op)
                     yield Difference(Kind.DEADLOCK, message, *places)
-        old, new = (
-            [(step, at.scope) for step, _, at in trace.risks if step.name not in CAN_FAIL]
-            for trace in (first, second)
-        )
-        for step, scope in new if self.has_scopes else ():
-            alike = (e for e in old if e[0].name == step.name and not self._apart(e[1], scope))
+        old = [(step, at.scope) for step, at in first.collectives]
+        for step, at in second.collectives if self.has_scopes else ():
+            alike = (e for e in old if e[0].name == step.name and not self._apart(e[1], at.scope))
             if partner := next(alike, None):
                 old.remove(partner)
             else:
@@ -278,8 +232,8 @@ class _Ends:
         self.results: list[list[Datum]] = []
         self._checks_in = induction.checks_in
         self._is_second = site.machine.is_second
-        self._graph, self._loop = at.graph, at.loop
-        self.backlogs: list[list[float]] = []
+        self._graph, self._loops = at.graph, list(at.loop.nest() if at.loop else ())
+        self._backlogs: list[list[float]] = []
         self._entries: list[Moment] = []
         self._ways: list[Sequence[Scope]] = []
 
@@ -288,7 +242,15 @@ class _Ends:
         self.results.append(results)
         self._entries.append(self._graph.entry)
         self._ways.append(scopes)
-        self.backlogs.append(self._loop.backlog if self._loop else [])
+        self._backlogs.append(self.backlog())
+
+    def backlog(self) -> list[float]:
+        """The bytes that may be queued, for each loop round this place."""
+        return [loop.queued for loop in self._loops]
+
+    def restore(self, backlog: Iterable[float]) -> None:
+        for loop, size in zip(self._loops, backlog, strict=True):
+            loop.queued = size
 
     def merge(self, terms: list[Term], skip: int = 0) -> list[Datum]:
         """The first program is asked what it may wait for, and the second what it surely does."""
@@ -306,36 +268,7 @@ class _Ends:
                     moment.checks &= each.checks | checks
             return moment
 
-        if self._loop:
-            self._loop.backlog = [max(each) for each in zip(*self.backlogs[skip:], strict=True)]
+        self.restore(map(max, zip(*self._backlogs[skip:], strict=True)))
         self._graph.entry = merged(self._entries[skip:])
         columns = zip(terms, zip(*self.results[skip:], strict=False), strict=False)
         return [(term, merged([ready for _, ready in column])) for term, column in columns]
-
-
-def _is_token(term: Term) -> bool:
-    return term.head.type.endswith("hlo.token")
-
-
-def _elements(apply: Callable[..., Term], term: Term) -> Sequence[Term] | None:
-    listed = types.as_tuple(term.head.type)
-    if listed is None:
-        return None
-    if term.head.name == "mhlo.tuple":
-        return term.arguments
-    name = "mhlo.get_tuple_element"
-    return [apply(head(name, t, (("index", f"{i} : i32"),)), (term,)) for i, t in enumerate(listed)]
-
-
-def _leaves(apply: Callable[..., Term], term: Term) -> list[Term]:
-    parts = _elements(apply, term)
-    return [term] if parts is None else [leaf for each in parts for leaf in _leaves(apply, each)]
-
-
-def _map(apply: Callable[..., Term], function: Callable[..., Term], terms: list[Term]) -> Term:
-    """Applies a function to terms, or to each of their elements if they are tuples."""
-    parts = [found for each in terms if (found := _elements(apply, each)) is not None]
-    if len(parts) < len(terms):
-        return function(*terms)
-    mapped = (_map(apply, function, [*each]) for each in zip(*parts, strict=False))
-    return apply(head("mhlo.tuple", terms[0].head.type), tuple(mapped))

@@ -11,7 +11,6 @@ from eqsat.ops.table import MAP_MARKER, MARKER
 from eqsat.semantics import control, transfers
 from eqsat.semantics.equality import Equality
 from eqsat.semantics.executor import START, Conflicts, Graph, Locks, Moment
-from eqsat.semantics.failures import CAN_FAIL
 from eqsat.semantics.folding import FOLDS
 from eqsat.semantics.footprints import ANYTHING, Access, accesses, locks
 from eqsat.semantics.nodes import Node, Nodes
@@ -22,16 +21,6 @@ from eqsat.semantics.results import CannotDecide, Limits
 from eqsat.semantics.terms import AFTER, Head, Term
 from eqsat.semantics.threads import Datum, Environment, Scheduler, Task, Thread, all_ready
 from eqsat.semantics.trace import HOST, ClusterRun, Context, Event, Trace
-
-COLLECTIVES = frozenset(
-    {
-        "tf.AllToAll",
-        "tf.CrossReplicaSum",
-        "tf.XlaAllReduce",
-        "tf.XlaReduceScatter",
-        "tf.XlaReplicaId",
-    }
-)
 
 
 class OutOfSteps(CannotDecide):
@@ -70,6 +59,8 @@ class Interpreter:
         self.is_second = self.terms.builder == AFTER
         self.passed: Counter[Hashable] = Counter()
         """How many tensors have passed the device's end of each channel."""
+        self.active: Counter[str] = Counter()
+        """How many calls of each function have not returned, in all threads."""
         self.entry: Operation | None = None
         self._observe = observe
         self._nodes = program.nodes = program.nodes or Nodes(program)
@@ -84,7 +75,7 @@ class Interpreter:
         at = Context(ClusterRun(), Graph())
         results = self.scheduler.run(control.enter(self, function, data, at))
         if results is not None:
-            self.trace.results = [term for term, _ in results]
+            self.trace.results = self.terms.flatten(term for term, _ in results)
             self.trace.finished = True
         self.trace.faults += transfers.final_faults(self)
         return self.trace
@@ -141,8 +132,6 @@ class Interpreter:
         last = block.operations[-1] if block.operations else None
         results = [env[v] for v in last.operands] if last and last.name in TERMINATORS else []
         at.graph.close_block(ready for _, ready in results)
-        if at.loop and at.loop.condition is block and results:
-            at.loop.tested(results[0][0])
         return results
 
     def _compute(self, step: Step, env: Environment, at: Context) -> None:
@@ -171,22 +160,21 @@ class Interpreter:
 
     def _control(self, step: Step, operands: list[Datum], env: Environment, at: Context) -> Task:
         """On the host, control flow is one node that runs a graph of its own."""
-        outer, is_loop = at.graph, "while" in step.name.lower()
+        outer, is_loop = at.graph, "loop" in step.traits
         node = None if outer.in_order or self._nodes[step].is_dissolved else self._nodes[step]
         if node:
             held = _locks(node, env)
             inputs = node.inputs if node.is_opaque else step.operands[:1]
             start = Moment(*[env[value][1] for value in inputs], *outer.before(held))
             at = at._replace(graph=Graph(start, node.on_device))
-        if step.is_stateless:
-            at = at._replace(stateless=True)
         if is_loop:
-            loop = LoopRun(step.op, self.program, at.graph.entry, at.side, at.loop)
+            receives = any(each.kind == "Recv" for each in (node and node.accesses) or ())
+            loop = LoopRun(step.op, at.graph.entry, at.side, at.loop, receives)
             self.trace.loops.append(loop)
             at = at._replace(loop=loop)
         results: list[Datum] = yield control.run(self, step, operands, env, at)
         if is_loop:
-            self.trace.faults += loop.overrun(self.equality, self.program)
+            self.trace.faults += loop.finish(self.equality)
         if not node:
             return results
         outer.record(held, at.graph.entry)
@@ -204,11 +192,11 @@ class Interpreter:
         arguments = tuple([term for term, _ in operands])
         ready = all_ready(operands) if self._follows_data or not at.graph.in_order else START
         apply = self.terms.apply
-        if step.name in CAN_FAIL or step.name in COLLECTIVES:
-            self.trace.risks.append((step, arguments, at))
-        if step.name in COLLECTIVES:
-            self.trace.collectives[step.name, at.side] += 1
         first = apply(step.heads[0], arguments)
+        if step.is_collective:
+            self.trace.collectives.append((step, at))
+        elif (step.fails != "never" or step.has_sizes) and step.action is Action.PURE:
+            self.trace.risks.append((step, first, at))
         self.trace.computed[at.side].setdefault(first, (step, at))
         if at.may_move and at.side != HOST:
             self.trace.carried[first] += 1
@@ -239,8 +227,7 @@ class Interpreter:
         is_hosted = at.side == HOST or (step.host_only and at.cluster.soft)
         if is_mapped and is_hosted and not at.around:
             for core in range(1, at.cluster.cores):
-                copy = Event(step, event.head, arguments, at._replace(core=core))
-                copy.moment = moment
+                copy = Event(step, event.head, arguments, at._replace(core=core), moment)
                 self.log(copy).results = event.results
         if step.name == CHECK and self.setting.follows_checks:
             if not self.is_second:

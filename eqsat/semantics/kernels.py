@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.ir.attributes import as_int
 from eqsat.ops.table import built_in
 from eqsat.semantics import tensors
 from eqsat.semantics.tensors import Array, Sample
@@ -20,16 +19,8 @@ from eqsat.semantics.terms import CHOICE, CONSTANT, FAILS, Head, head
 Kernel = Callable[..., Any]
 
 
-def _attribute(head: Head, name: str) -> str:
-    return dict(head.attributes).get(name, "")
-
-
-def _integer(head: Head, name: str) -> int:
-    return as_int(_attribute(head, name)) or 0
-
-
 def _flag(head: Head, name: str) -> bool:
-    return _attribute(head, name) == "true"
+    return head.text(name) == "true"
 
 
 def _element(head: Head) -> str:
@@ -68,7 +59,11 @@ def _floor_mod(x: Array, y: Array) -> Any:
 
 def _rounded(function: Kernel) -> Kernel:
     """Works in `f64`, so that an element's result does not depend on NumPy's vector loops."""
-    return lambda x: function(np.array(x, np.float64))
+    return lambda *operands: function(*(np.array(each, np.float64) for each in operands))
+
+
+def _power(x: Array, y: Array) -> Any:
+    return _rounded(np.power)(x, y) if x.dtype.kind == "f" else np.power(x, y)
 
 
 def _select(condition: Array, x: Array, y: Array) -> Any:
@@ -86,7 +81,11 @@ _COMPARISONS: dict[str, Kernel] = {
     "GE": np.greater_equal,
 }
 
+_ELEMENTARY = "Cos Cosh Exp Expm1 Log Log1p Sin Sinh Tan Tanh"
+_INVERSE = "cos cosh sin sinh tan tan2 tanh"
 _ARITHMETIC: dict[str, Kernel] = {
+    **{f"tf.{name}": _rounded(getattr(np, name.lower())) for name in _ELEMENTARY.split()},
+    **{f"tf.A{name}": _rounded(getattr(np, f"arc{name}")) for name in _INVERSE.split()},
     "tf.Abs": np.abs,
     "tf.Add": np.add,
     "tf.AddN": lambda *terms: functools.reduce(np.add, terms),
@@ -96,9 +95,11 @@ _ARITHMETIC: dict[str, Kernel] = {
     "tf.BitwiseXor": np.bitwise_xor,
     "tf.Ceil": np.ceil,
     "tf.ClipByValue": lambda x, low, high: np.maximum(np.minimum(x, high), low),
-    "tf.Cos": _rounded(np.cos),
     "tf.Div": _divide,
-    "tf.Exp": _rounded(np.exp),
+    "tf.DivNoNan": lambda x, y: np.where(y == 0, 0, x / y),
+    "tf.Elu": _rounded(lambda x: np.where(x < 0, np.expm1(x), x)),
+    "tf.Erf": _rounded(np.vectorize(math.erf, "d")),
+    "tf.Erfc": _rounded(np.vectorize(math.erfc, "d")),
     "tf.Floor": np.floor,
     "tf.FloorDiv": _floor_divide,
     "tf.FloorMod": _floor_mod,
@@ -110,7 +111,6 @@ _ARITHMETIC: dict[str, Kernel] = {
     "tf.IsNan": np.isnan,
     "tf.Less": np.less,
     "tf.LessEqual": np.less_equal,
-    "tf.Log": _rounded(np.log),
     "tf.LogicalAnd": np.logical_and,
     "tf.LogicalNot": np.logical_not,
     "tf.LogicalOr": np.logical_or,
@@ -118,8 +118,10 @@ _ARITHMETIC: dict[str, Kernel] = {
     "tf.Minimum": np.minimum,
     "tf.Mod": lambda x, y: np.fmod(x, _divisor(y)),
     "tf.Mul": np.multiply,
+    "tf.MulNoNan": lambda x, y: np.where(y == 0, 0, x * y),
     "tf.Neg": np.negative,
     "tf.OnesLike": np.ones_like,
+    "tf.Pow": _power,
     "tf.RealDiv": _divide,
     "tf.Reciprocal": lambda x: _divide(np.ones_like(x), x),
     "tf.Relu": lambda x: np.maximum(x, np.zeros_like(x)),
@@ -129,12 +131,12 @@ _ARITHMETIC: dict[str, Kernel] = {
     "tf.Rsqrt": _rounded(lambda x: 1 / np.sqrt(x)),
     "tf.Sigmoid": _rounded(lambda x: 1 / (1 + np.exp(-x))),
     "tf.Sign": np.sign,
-    "tf.Sin": _rounded(np.sin),
+    "tf.Softplus": _rounded(lambda x: np.logaddexp(x, 0)),
+    "tf.Softsign": _rounded(lambda x: x / (1 + np.abs(x))),
     "tf.Sqrt": np.sqrt,
     "tf.Square": np.square,
     "tf.SquaredDifference": lambda x, y: np.square(x - y),
     "tf.Sub": np.subtract,
-    "tf.Tanh": _rounded(np.tanh),
     "tf.TruncateDiv": lambda x, y: np.trunc(x / y) if x.dtype.kind == "f" else _divide(x, y),
     "tf.TruncateMod": lambda x, y: np.fmod(x, _divisor(y)),
     "tf.ZerosLike": np.zeros_like,
@@ -150,7 +152,7 @@ _ARITHMETIC: dict[str, Kernel] = {
 
 
 def _compare(head: Head, x: Array, y: Array) -> Any:
-    direction = re.search(r"\b(EQ|NE|LT|LE|GT|GE)\b", _attribute(head, "comparison_direction"))
+    direction = re.search(r"\b(EQ|NE|LT|LE|GT|GE)\b", head.text("comparison_direction"))
     if direction is None:
         raise ValueError("no comparison direction")
     return _COMPARISONS[direction[1]](x, y)
@@ -194,6 +196,14 @@ def _softmax(head: Head, x: Array) -> Any:
     return powers / powers.sum(-1, keepdims=True)
 
 
+def _product(head: Head, x: Array, y: Array) -> Any:
+    """Adds in one order whatever the layout, which a BLAS does not."""
+    x, y = (a.T if _flag(head, f"transpose_{side}") else a for a, side in ((x, "a"), (y, "b")))
+    _require(x.ndim == y.ndim == 2 and x.shape[1] == y.shape[0])
+    wide = np.float64 if x.dtype.kind == "f" else x.dtype
+    return np.multiply(x[:, None, :], y.T, dtype=wide, order="C").sum(-1, wide)
+
+
 def _range(head: Head, start: Array, limit: Array, step: Array) -> Any:
     _require(step != 0 and abs((float(limit) - float(start)) / float(step)) < 1 << 24)
     return np.arange(start.item(), limit.item(), step.item())
@@ -206,6 +216,7 @@ _NUMERIC: dict[str, Kernel] = {
     "tf.ArgMin": lambda head, x, axis: np.argmin(x, axis.item()),
     "tf.Bitcast": _bitcast,
     "tf.Cast": _cast,
+    "tf.MatMul": _product,
     "tf.Max": _reduction(
         np.max, lambda x: -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
     ),
@@ -243,7 +254,7 @@ def _slice(head: Head, x: Array, begin: Array, size: Array) -> Any:
 
 def _strided_slice(head: Head, x: Array, begin: Array, end: Array, strides: Array) -> Any:
     def masked(name: str, position: int) -> int:
-        return _integer(head, f"{name}_mask") >> position & 1
+        return head.integer(f"{name}_mask") >> position & 1
 
     index: list[Any] = []
     bounds = zip(_list(begin), _list(end), _list(strides), strict=True)
@@ -263,7 +274,7 @@ def _strided_slice(head: Head, x: Array, begin: Array, end: Array, strides: Arra
 def _gather(head: Head, x: Array, indices: Array, axis: Array | None = None) -> Any:
     """Indices wrap round, so that every sample is a valid input."""
     along = range(x.ndim)[0 if axis is None else axis.item()]
-    batch = _integer(head, "batch_dims")
+    batch = head.integer("batch_dims")
     batch += indices.ndim if batch < 0 else 0
     _require(x.shape[:batch] == indices.shape[:batch] and batch <= along)
     _require(x.shape[along] or not indices.size)
@@ -280,12 +291,12 @@ def _tile(head: Head, x: Array, multiples: Array) -> Any:
 
 
 def _squeeze(head: Head, x: Array) -> Any:
-    axes = [int(axis) for axis in re.findall(r"(?<![\w])-?\d+", _attribute(head, "squeeze_dims"))]
+    axes = [int(axis) for axis in re.findall(r"(?<![\w])-?\d+", head.text("squeeze_dims"))]
     return np.squeeze(x, tuple(axes) or None)
 
 
 def _ensure_shape(head: Head, x: Array) -> Any:
-    found = re.fullmatch(r"#tf_type.shape<([0-9?x]*)>", _attribute(head, "shape"))
+    found = re.fullmatch(r"#tf_type.shape<([0-9?x]*)>", head.text("shape"))
     if found:
         sizes = zip(re.findall(r"[0-9?]+", found[1]), x.shape, strict=True)
         _require(all(size in ("?", str(actual)) for size, actual in sizes))
@@ -298,7 +309,7 @@ def _pad(head: Head, x: Array, paddings: Array, value: Array | int = 0) -> Any:
 
 
 def _split(head: Head, axis: Array, x: Array) -> Any:
-    return np.split(x, _integer(head, "results"), axis.item())[head.index]
+    return np.split(x, head.integer("results"), axis.item())[head.index]
 
 
 def _window(shape: tuple[int, ...], place: list[int]) -> tuple[slice, ...]:
@@ -307,13 +318,13 @@ def _window(shape: tuple[int, ...], place: list[int]) -> tuple[slice, ...]:
 
 def _shard(head: Head, x: Array) -> Any:
     """The piece at `place` of a tensor that is cut into `counts` pieces."""
-    counts, place = (json.loads(_attribute(head, name)) for name in ("counts", "place"))
+    counts, place = (json.loads(head.text(name)) for name in ("counts", "place"))
     return x[_window(tuple(size // n for size, n in zip(x.shape, counts, strict=True)), place)]
 
 
 def _assemble(head: Head, *pieces: Array) -> Any:
     """The tensor whose pieces the devices hold. Those that hold the same piece must agree."""
-    counts, places = (json.loads(_attribute(head, name)) for name in ("counts", "places"))
+    counts, places = (json.loads(head.text(name)) for name in ("counts", "places"))
     shape = pieces[0].shape
     counts = counts or [1] * len(shape)
     whole = np.zeros([size * n for size, n in zip(shape, counts, strict=True)], pieces[0].dtype)
@@ -326,12 +337,13 @@ def _assemble(head: Head, *pieces: Array) -> Any:
 
 def _fails(test: Head, *operands: Array) -> bool:
     """Whether the host's kernel of an op stops at these operands."""
-    name = _attribute(test, "op")
+    name = test.text("op")
     if name.startswith("tf.Gather"):
         x, indices, *axis = operands
         return bool(((indices < 0) | (indices >= x.shape[axis[0].item() if axis else 0])).any())
     if name in _ARITHMETIC:
-        return not operands[-1].all() and np.broadcast(*operands).size > 0
+        bad = operands[-1] < 0 if name == "tf.Pow" else operands[-1] == 0
+        return bool(bad.any()) and np.broadcast(*operands).size > 0
     try:
         _STRUCTURAL[name](head(name, "", test.attributes), *operands)
     except (ValueError, IndexError):
@@ -342,7 +354,7 @@ def _fails(test: Head, *operands: Array) -> bool:
 _STRUCTURAL: dict[str, Kernel] = {
     CHOICE: lambda head, condition, x, y: x if condition.all() else y,
     FAILS: _fails,
-    CONSTANT: lambda head: tensors.constant(_attribute(head, "value"), head.type),
+    CONSTANT: lambda head: tensors.constant(head.text("value"), head.type),
     "assemble": _assemble,
     "shard": _shard,
     "tf.BroadcastTo": lambda head, x, shape: np.broadcast_to(x, _sized(_list(shape))),
@@ -355,7 +367,7 @@ _STRUCTURAL: dict[str, Kernel] = {
     "tf.Gather": _gather,
     "tf.GatherV2": _gather,
     "tf.NotEqual": lambda head, x, y: x != y,
-    "tf.Pack": lambda head, *parts: np.stack(parts, _integer(head, "axis")),
+    "tf.Pack": lambda head, *parts: np.stack(parts, head.integer("axis")),
     "tf.Pad": _pad,
     "tf.PadV2": _pad,
     "tf.Rank": lambda head, x: x.ndim,
@@ -371,7 +383,7 @@ _STRUCTURAL: dict[str, Kernel] = {
     "tf.StridedSlice": _strided_slice,
     "tf.Tile": _tile,
     "tf.Transpose": lambda head, x, order: x.transpose(_list(order)),
-    "tf.Unpack": lambda head, x: np.take(x, head.index, _integer(head, "axis")),
+    "tf.Unpack": lambda head, x: np.take(x, head.index, head.integer("axis")),
     "mhlo.reshape": lambda head, x: x.reshape(Sample("any", 0, sizes=(-1,)).shape(head.type)),
     "mhlo.select": lambda head, *operands: np.where(*operands),
 }
@@ -388,6 +400,11 @@ def kernel_for(head: Head, operand_types: list[str]) -> Kernel | None:
     if not all(map(tensors.is_numeric, elements)) or _flag(head, "Truncate"):
         return None
     if head.name == "tf.Bitcast" and "bf16" in elements:
+        return None
+    if (
+        head.name == "tf.MatMul"
+        and max(map(tensors.size_of, (head.type, *operand_types))) > 1 << 14
+    ):
         return None
     if head.name in _NUMERIC:
         return functools.partial(_NUMERIC[head.name], head)

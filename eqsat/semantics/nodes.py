@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
-from eqsat.ir.attributes import as_string, symbols_in
+from eqsat.ir.attributes import as_string
 from eqsat.ir.core import Operation, Value
+from eqsat.ops.calls import callees
 from eqsat.semantics.footprints import ANYTHING, Access, handles
-from eqsat.semantics.program import CALLEE_ATTRIBUTE, CLUSTERS, Action, Program, Step
+from eqsat.semantics.program import CALLS, CLUSTERS, Action, Program, Step
 from eqsat.semantics.terms import CONSTANT
 
 _DISSOLVED = ("tf_device.launch", "tf_device.parallel_execute", "tf_device.replicate")
@@ -31,9 +34,7 @@ class Nodes:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._nodes: dict[Step, Node] = {}
-        self._functions: dict[str, set[Access]] = {}
-        ops = (op for ops in program.contents.values() for op in ops)
-        self._constants = {value for op in ops if op.name == CONSTANT for value in op.results}
+        self._constants = {v for op in program.ops() if op.name == CONSTANT for v in op.results}
 
     def __getitem__(self, step: Step) -> Node:
         if step.action is not Action.CONTROL:
@@ -58,10 +59,10 @@ class Nodes:
         if not step.is_stateless and "_mesh" not in op.attributes:
             found = {a for a in self._accesses(nested, made) if a.resource not in arguments}
             for name in self._callees(nested):
-                found |= self._called(name)
+                found |= self._called.get(name, {_UNKNOWN})
         is_folded = "While" not in op.name and not self._constants.isdisjoint(op.operands[:1])
         is_lowered = op.attributes.get("_lower_using_switch_merge") == "true" or (
-            is_folded and op.name not in CALLEE_ATTRIBUTE
+            is_folded and op.name not in CALLS
         )
         is_dissolved = op.name in _DISSOLVED and not on_device
         return Node(
@@ -83,21 +84,25 @@ class Nodes:
 
     def _callees(self, ops: Iterable[Operation]) -> set[str]:
         calls = (op for op in ops if self._program.step(op).action is Action.CONTROL)
-        texts = (text for op in calls for text in op.attributes.values() if "@" in text)
-        return {name for text in texts for name in symbols_in(text)}
+        return {name for op in calls for name in callees(op)}
 
-    def _called(self, name: str) -> set[Access]:
-        """What a function touches besides the handles that it is given."""
-        program = self._program
-        if name not in self._functions:
-            names = program.reachable(name) if name in program.functions else []
-            ops = [op for each in names for op in program.contents[each][:-1]]
+    @cached_property
+    def _called(self) -> dict[str, set[Access]]:
+        """What each function and its callees touch, besides the handles that it is given."""
+        program, news, callers = self._program, [], defaultdict(set)
+        for name, (*ops, function) in program.contents.items():
             made = {value for op in ops for value in op.results}
-            found = {a for a in self._accesses(ops, made) if not isinstance(a.resource, Value)}
-            if not names or not all(program.functions[each].blocks for each in names):
-                found.add(_UNKNOWN)
-            self._functions[name] = found
-        return self._functions[name]
+            own = self._accesses(ops, made) if function.blocks else [_UNKNOWN]
+            news += [(name, access) for access in own if not isinstance(access.resource, Value)]
+            for callee in program.references[name]:
+                callers[callee].add(name)
+        found: dict[str, set[Access]] = {name: set() for name in program.functions}
+        while news:
+            name, access = news.pop()
+            if access not in found[name]:
+                found[name].add(access)
+                news += [(caller, access) for caller in callers[name]]
+        return found
 
 
 def _passes_handles(step: Step) -> bool:

@@ -18,20 +18,6 @@ from eqsat.semantics.results import Difference, Kind
 from eqsat.semantics.terms import Term
 from eqsat.semantics.trace import DEVICE, HOST, Event, Passage, Trace
 
-EMBEDDING_OPS = frozenset(
-    {
-        "tf.EnqueueTPUEmbeddingArbitraryTensorBatch",
-        "tf.EnqueueTPUEmbeddingRaggedTensorBatch",
-        "tf.EnqueueTPUEmbeddingSparseTensorBatch",
-        "tf.RecvTPUEmbeddingActivations",
-        "tf.SendTPUEmbeddingGradients",
-    }
-)
-"""Head and tail extraction may move these past anything, and anything past these."""
-
-_PRINTS = ("tf.Print", "tf.PrintV2")
-_PASSIVE = re.compile(r"tf\.(Collective\w+|Nccl\w+|Random\w+|\w*TruncatedNormal|Multinomial|Empty)")
-"""Collectives and random ops, of which the op table knows only that they have state."""
 _TRANSIENT = re.compile(r"RandomGenerator|\w+ReduceOrdering|Stack|TensorArray|Send|Recv")
 """Resources that leave nothing behind for anyone outside the program to see."""
 
@@ -52,12 +38,12 @@ class _Role(Enum):
 
 
 def _role(event: Event, program: Program) -> _Role:
-    name, touched = event.step.name, accesses(event)
-    if name in (ASSERT, "tf.CheckNumericsV2"):
+    name, traits, touched = event.step.name, event.step.traits, accesses(event)
+    if "assertion" in traits:
         return _Role.ASSERTION
-    if name in _PRINTS or any(access.kind == "Summary" for access in touched or ()):
+    if "log" in traits or any(access.kind == "Summary" for access in touched or ()):
         return _Role.LOG
-    if touched is None and _PASSIVE.fullmatch(name):
+    if touched is None and "stores-nothing" in traits:
         return _Role.PASSIVE
     if touched is None:
         is_known = program.table.is_stateful(name) or name in program.table.declared
@@ -92,7 +78,8 @@ def _dependent_locks(old: Event, new: Event, program: Program) -> Locks:
 
 def reordered_effects(first: Trace, second: Program, strict: bool) -> Iterator[Difference]:
     pairs = [(old, old.partner) for old in first.events if old.partner and accesses(old) != []]
-    groups = [[pair for pair in pairs if pair[0].step.name not in EMBEDDING_OPS]]
+    # Head and tail extraction may move the embedding ops past anything, and anything past them.
+    groups = [[pair for pair in pairs if "embedding" not in pair[0].step.traits]]
     if len(groups[0]) < len(pairs):
         groups.append([pair for pair in pairs if not pair[1].context.around])
     for group in groups:
@@ -157,9 +144,9 @@ def unguarded_writes(first: Trace, program: Program) -> Iterator[Difference]:
 def unguarded_loops(
     first: Trace, second: Trace, program: Program, equality: Equality
 ) -> Iterator[Difference]:
-    """The device's loops that may never end, and no longer wait for an assert before them.
+    """Loops that may never end, and can now keep an assert before them from failing.
 
-    The host's need not: when an op fails, the executor cancels them.
+    The device's must wait for it. The executor cancels the host's, unless it waits for them.
     """
     asserts = [
         (old, old.partner) for old in first.events if old.step.name == ASSERT and old.partner
@@ -172,15 +159,16 @@ def unguarded_loops(
         while asserts and asserts[-1][0].moment.number <= loop.start.number:
             pair = asserts.pop()
             latest[pair[1].context.side, pair[0].context.scope] = pair
-        on_device = loop in partners and partners[loop].side == DEVICE
-        if latest and on_device and loop.may_not_end(equality):
+        if latest and loop in partners and loop.may_not_end(equality):
             guards += [(pair, loop, partners[loop]) for pair in latest.values()]
     had = precede([(pair[0].moment, old.start) for pair, old, _ in guards])
     has = precede([(pair[1].moment, new.start) for pair, _, new in guards])
-    for ((_, guard), old, new), was, now in zip(guards, had, has, strict=True):
-        if was and not now:
+    behind = precede([(new.start, pair[1].moment) for pair, _, new in guards])
+    for ((_, guard), old, new), was, now, late in zip(guards, had, has, behind, strict=True):
+        if was and (late or (new.side == DEVICE and not now)):
+            relation = "no longer waits for" if new.side == DEVICE else "now holds up"
             message = (
-                f"this loop may never end, and no longer waits for {guard} "
+                f"this loop may never end, and {relation} {guard} "
                 f"on the {guard.context.side} at {program.where(guard.op)}"
             )
             yield Difference(Kind.ORDER, message, old.op, new.op)
@@ -195,6 +183,22 @@ def _paired_loops(first: Trace, second: Trace) -> dict[LoopRun, LoopRun]:
                 groups[tuple(test.oldest() for test in loop.tests[:2])][position].append(loop)
     alike = (group for group in groups.values() if len(group[0]) == len(group[1]))
     return {old: new for group in alike for old, new in zip(*group, strict=True)}
+
+
+def false_claims(first: Trace, second: Trace, equality: Equality) -> Iterator[Difference]:
+    """Effects and transfers under a claim to be stateless that the first program does not make."""
+    ops = [
+        new.op
+        for new in second.events
+        if new.context.stateless and new.partner and not new.partner.context.stateless
+    ]
+    for claim, op in second.claims.items():
+        if op and claim not in first.claims:
+            alike = [each for each in first.claims if each.head is claim.head]
+            ops += [] if any(equality.equal(each, claim) for each in alike[:8]) else [op]
+    for op in ops:
+        message = f"{op.name} is now in an op that claims to be stateless, so it may be dropped"
+        yield Difference(Kind.LOST_EFFECT, message, after=op)
 
 
 def broken_chains(first: Trace, second: Trace, open_channels: Set[str]) -> Iterator[Difference]:
@@ -233,20 +237,8 @@ def broken_chains(first: Trace, second: Trace, open_channels: Set[str]) -> Itera
             yield Difference(Kind.TOKEN_CHAIN, message, old[missing.key].op, missing.op)
 
 
-def flatten(values: Sequence[Term]) -> list[Term]:
-    """The values, with the elements of each tuple in its place."""
-    found, stack = [], list(reversed(values))
-    while stack:
-        term = stack.pop()
-        if term.head.name == "mhlo.tuple":
-            stack += reversed(term.arguments)
-        else:
-            found.append(term)
-    return found
-
-
 def _tokens(values: Sequence[Term]) -> list[Term]:
-    return [term for term in flatten(values) if is_token(term.head.type)]
+    return [term for term in values if is_token(term.head.type)]
 
 
 def _makers(trace: Trace) -> dict[Term, Passage]:

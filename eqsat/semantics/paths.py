@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 
 BOOLEAN = (1, 0)
 _MOST_TWINS = 8
-_COMPARISONS = {"tf.Less": 0, "tf.Greater": 0, "tf.LessEqual": 1, "tf.GreaterEqual": 1}
-"""For each, whether it holds for equal sides."""
 
 
 class Decision(NamedTuple):
@@ -159,25 +157,6 @@ class Explorer:
 
 def _script(decisions: list[Decision], position: int, option: int) -> list[int]:
     return [*(decision.outcome for decision in decisions[:position]), option]
-
-
-def trips_left(equality: Equality, previous: Term, condition: Term) -> int | None:
-    """How long a loop's true condition stays so, if its sides go on closing in at the same pace."""
-    name = condition.head.name
-    if name != previous.head.name or len(condition.arguments) != 2:
-        return None
-    if name == "tf.LogicalAnd":
-        pairs = zip(previous.arguments, condition.arguments, strict=False)
-        counts = [trips_left(equality, *pair) for pair in pairs]
-        return min((count for count in counts if count), default=None)
-    sides = [equality.scalar(term) for term in (*previous.arguments, *condition.arguments)]
-    numbers = [side for side in sides if side is not None]
-    if name not in _COMPARISONS or len(numbers) != 4:
-        return None
-    was, gap = abs(numbers[1] - numbers[0]), abs(numbers[3] - numbers[2])
-    if was <= gap:
-        return None
-    return -(-(gap + _COMPARISONS[name]) // (was - gap))
 
 
 def describe(decision: Decision, where: str) -> str:

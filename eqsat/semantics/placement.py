@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from eqsat.ir import types
 from eqsat.ops.table import MARKER
-from eqsat.semantics.interpreter import COLLECTIVES
 from eqsat.semantics.program import CHECK, Action, Program, Step
 from eqsat.semantics.results import Difference, Kind
 from eqsat.semantics.terms import VARIABLE, Term
@@ -52,7 +52,7 @@ def _moves(first: Trace, second: Trace) -> Iterator[_Move]:
                     # Equal ops share a term, and this one may be any of them.
                     may_move, in_callee = term in first.carried, term in first.called
                     old_at = old_at._replace(may_move=may_move, in_callee=in_callee)
-                is_constant = _only_counts(term) and step.name not in COLLECTIVES
+                is_constant = _only_counts(term) and not step.is_collective
                 yield _Move(step, at, old_step, old_at, is_constant)
 
 
@@ -78,7 +78,7 @@ def _problem(move: _Move, same_side: bool, marking_ran: bool) -> str | None:
             return "has effects, and has moved from the host to the device"
     elif step.may_move or old_at.may_move:
         return None
-    if step.name in COLLECTIVES or (same_side and not is_constant):
+    if step.is_collective or (same_side and not is_constant):
         return f"has moved from the {old_at.side} to the {at.side}"
     return None
 
@@ -94,8 +94,7 @@ def _marking_ran(moves: list[_Move], first: Program, second: Program) -> bool:
             has_variant = any(types.VARIANT in value.type for value in values)
             if step.action is not Action.FORWARD and not has_variant:
                 return True
-    ops = (op for contents in first.contents.values() for op in contents)
-    return not any(MARKER in op.attributes or op.name == "tf_device.launch" for op in ops)
+    return not any(MARKER in op.attributes or op.name == "tf_device.launch" for op in first.ops())
 
 
 def _new_device_ops(first: Trace, second: Trace) -> Iterator[Difference]:
@@ -109,16 +108,16 @@ def _new_device_ops(first: Trace, second: Trace) -> Iterator[Difference]:
 
 
 def _miscounted_collectives(first: Trace, second: Trace) -> Iterator[Difference]:
-    for name, side in second.collectives:
-        was, now = (
-            t.collectives[name, HOST] + t.collectives[name, DEVICE] for t in (first, second)
-        )
-        op = next(step.op for step, _ in second.computed[side].values() if step.name == name)
+    old, new = (
+        Counter((step.name, at.side) for step, at in t.collectives) for t in (first, second)
+    )
+    for (name, side), op in {(s.name, at.side): s.op for s, at in second.collectives}.items():
+        was, now = (runs[name, HOST] + runs[name, DEVICE] for runs in (old, new))
         carried = sum(count for term, count in first.carried.items() if term.head.name == name)
-        allowed = first.collectives[name, HOST] + carried
+        allowed = old[name, HOST] + carried
         if now > was:
             message = f"the collective {name} runs {now} times, and ran {was} times before"
             yield Difference(Kind.EXTRA_EFFECT, message, after=op)
-        elif side == HOST and 0 < allowed < second.collectives[name, HOST]:
+        elif side == HOST and 0 < allowed < new[name, HOST]:
             message = f"{name} runs on the host more often than marking could take it there"
             yield Difference(Kind.PLACEMENT, message, after=op)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import combinations
@@ -12,7 +13,17 @@ import numpy as np
 
 from eqsat.semantics import kernels, tensors
 from eqsat.semantics.tensors import Array, Sample
-from eqsat.semantics.terms import AFTER, BEFORE, BOTH, CHOICE, CONSTANT, FREE, Head, Term
+from eqsat.semantics.terms import (
+    AFTER,
+    BEFORE,
+    BOTH,
+    CHOICE,
+    CONSTANT,
+    FREE,
+    UNFINISHED,
+    Head,
+    Term,
+)
 
 Cut = Callable[[Term], bool]
 """Says which terms are given sample values in place of their own."""
@@ -22,6 +33,11 @@ SMALL, LARGE = 1 << 16, 1 << 23
 _MOST_CONSTANTS = 8
 _MEASURING = ("tf.Shape", "tf.Size", "tf.Slice", "tf.StridedSlice")
 _CLAMPS = ("tf.ClipByValue", "tf.Maximum", "tf.Minimum", "tf.Relu", "tf.Relu6", "tf.Sign")
+_FLAT = re.compile(r"tf\.(Floor\w*|Ceil|Round|Rint|\w*(Div|Mod)|Bitwise\w+|Exp|Tanh|Sigmoid|Erfc?)")
+"""Other ops that give one value for a range of operands."""
+_BOUNDING = (*_CLAMPS, "tf.Abs", "tf.FloorMod", "tf.Mod")
+LINEAR = re.compile(r"tf\.(\w*MatMul\w*|\w*Conv[23][Dd]\w*|BiasAdd|Einsum)|mhlo\.dot\w*")
+"""Ops whose results can be any number, and change with each operand."""
 
 
 def kernel_of(term: Term) -> kernels.Kernel | None:
@@ -52,7 +68,8 @@ class Plan:
         self.pins = pins
         self.leaves: list[Term] = []
         inner = []
-        stack = list(dict.fromkeys(root.oldest() for root in roots))
+        roots = dict.fromkeys(root.oldest() for root in roots)
+        stack = list(roots)
         seen = set(stack)
         while stack:
             term = stack.pop()
@@ -83,10 +100,12 @@ class Plan:
         """Terms of both programs that have held only NaNs and infinities on the samples so far."""
         self.masks = [t for t, kernel, _ in self.inner if kernel and _is_mask(t)]
         """Terms that give one value for a range of operands, and so can hide a difference."""
-        self.stuck: dict[Term, int | None] = dict.fromkeys(self.masks)
+        own = [t for t, _, _ in self.inner if t.built_by != BOTH and not t.closed]
+        self._flat = [*self.masks, *(t for t in own if _FLAT.fullmatch(t.head.name))]
+        self.stuck: dict[Term, int | None] = dict.fromkeys(self._flat)
         """Those that have held one value on the samples so far, with its bits."""
         alike: dict[Head, list[Term]] = defaultdict(list)
-        for term in self.masks:
+        for term in self._flat:
             alike[term.head] += [term] * (term.built_by != BOTH)
         self.hiding = {
             pair: False
@@ -95,8 +114,19 @@ class Plan:
             if pair[0].built_by != pair[1].built_by
         }
         """Like masks of the two programs that have agreed so far, and whether operands did not."""
-        self.made_up = tuple(t for t, kernel, _ in self.inner if not kernel and t.built_by != BOTH)
-        """The terms of one program that have no kernel."""
+        bounded = Counter(
+            (term.head.name, each)
+            for term, _, arguments in self.inner
+            if term.head.name in _BOUNDING and (term.built_by != BOTH or term in roots)
+            for each in arguments
+            if each.arguments and each.built_by == BOTH and not LINEAR.fullmatch(each.head.name)
+        )
+        self.made_up = (
+            *(t for t, kernel, _ in self.inner if not kernel and t.built_by != BOTH),
+            *(t for (_, t), users in bounded.items() if users == 1 and not kernel_of(t)),
+            *[t for t in seen if t.head.name == UNFINISHED and t.closed],
+        )
+        """Terms without a kernel that one program has alone, or whose range may matter."""
         self.too_large: int | None = None
         """A constant of one program that no sample's `?` can afford to reach."""
 
@@ -153,7 +183,7 @@ class Plan:
         if not self.leaves:
             return
         numbers = self._numbers()
-        if self.masks and self.bytes < LARGE:
+        if self._flat and self.bytes < LARGE:
             near = [each + step for each in numbers for step in (-1, 0, 1)]
             values: list[float | str] = [*near, 0, math.inf, -math.inf, *self.strings]
             values = list(dict.fromkeys(values))
@@ -213,7 +243,7 @@ class Plan:
                     self.constants[term] = value
                     self.stuck.pop(term, None)
                 if term.head.name == CONSTANT and "string" in term.head.type:
-                    literals = tensors.strings_in(dict(term.head.attributes).get("value", ""))
+                    literals = tensors.strings_in(term.head.text("value"))
                     self.strings += literals[:_MOST_CONSTANTS]
 
     def run(self, how: Sample, given: Mapping[Term, object] | None = None) -> Values:

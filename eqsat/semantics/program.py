@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from eqsat.ir import types
-from eqsat.ir.attributes import as_string, is_string, symbols_in
+from eqsat.ir.attributes import as_string, is_string
 from eqsat.ir.core import Block, Module, Operation, Value
-from eqsat.ops.calls import functions
+from eqsat.ops.calls import callees, functions
 from eqsat.ops.kernels import host_only_type
 from eqsat.ops.table import MARKER, OpTable
 from eqsat.semantics.channels import Transfer, transfer_of
@@ -27,18 +27,12 @@ CLUSTERS = ("tf_device.cluster", "tf_device.cluster_func")
 TERMINATORS = frozenset(
     {"func.return", "tf.Yield", "tf_device.return", "mhlo.return", "stablehlo.return"}
 )
-CALLEE_ATTRIBUTE = {
-    "func.call": "callee",
-    "tf.LegacyCall": "f",
-    "tf.PartitionedCall": "f",
-    "tf.StatefulPartitionedCall": "f",
-    "tf_device.cluster_func": "func",
-    "tf_device.launch_func": "func",
-}
+_TF_CALLS = ("tf.LegacyCall", "tf.PartitionedCall", "tf.StatefulPartitionedCall")
+CALLS = ("func.call", *_TF_CALLS, "tf_device.cluster_func", "tf_device.launch_func")
 
 _CONTROL = frozenset(
     {
-        *CALLEE_ATTRIBUTE,
+        *CALLS,
         *(f"tf.{kind}{form}" for kind in ("If", "Case", "While") for form in ("", "Region")),
         *(f"mhlo.{kind}" for kind in ("if", "case", "while")),
         *(f"tf_device.{kind}" for kind in ("cluster", "launch", "parallel_execute", "replicate")),
@@ -79,20 +73,6 @@ class Action(Enum):
 class Step:
     """One op, with everything about it that is the same on each run."""
 
-    __slots__ = (
-        "accesses",
-        "action",
-        "heads",
-        "host_only",
-        "is_stateless",
-        "marked",
-        "may_move",
-        "name",
-        "op",
-        "operands",
-        "transfer",
-    )
-
     def __init__(self, op: Operation, table: OpTable, transfer: Transfer | None) -> None:
         name = _plain_name(op.name)
         self.op = op
@@ -100,10 +80,12 @@ class Step:
         self.operands = op.operands
         self.marked = MARKER in op.attributes and is_string(op.attributes[MARKER])
         self.transfer = transfer
-        self.is_stateless = name in ("tf.PartitionedCall", "tf.LegacyCall") or (
+        info = table[op.name]
+        self.traits = table[name].traits
+        self.is_collective = "collective" in info.traits and not name.startswith("tf.DTensor")
+        self.is_stateless = "stateless-call" in info.traits or (
             name.startswith("tf.") and op.attributes.get("is_stateless") == "true"
         )
-        info = table[op.name]
         special = [value.type for value in (*op.operands, *op.results) if "!" in value.type]
         kinds = {kind for type in special for kind in _kinds(type)} if special else ()
         is_supported = info.on_device or name.endswith("Region") or name in _PLACEHOLDERS
@@ -115,6 +97,9 @@ class Step:
         self.may_move = self.host_only or types.VARIANT in kinds or name == ASSERT
         """Marking may take the op to the host, with all that is nested in it."""
         self.action = self._action(info.effect_class == "pure")
+        self.fails = info.fails if name.startswith("tf.") else "never"
+        self.has_sizes = not set(info.signature).isdisjoint("svam")
+        """It takes axes or sizes, which `fails` takes to be constants."""
         self.accesses: list[Access] | None = transfer_accesses(transfer) if transfer else []
         """`None` for an op whose effects are unknown."""
         if self.action is Action.EFFECT:
@@ -170,8 +155,7 @@ class Program:
             self.op_names.update([op.name for op in ops])
             found = (transfer_of(op, _plain_name(op.name)) for op in ops if _may_transfer(op.name))
             self.transfers[name] = [transfer for transfer in found if transfer]
-            texts = (text for op in ops for text in op.attributes.values() if "@" in text)
-            symbols = (symbol for text in texts for symbol in symbols_in(text))
+            symbols = (symbol for op in ops for symbol in callees(op))
             self.references[name] = [symbol for symbol in symbols if symbol in self.functions]
         self.transfer_at = {each.op: each for found in self.transfers.values() for each in found}
         self.size = sum(map(len, self.contents.values()))
@@ -201,6 +185,9 @@ class Program:
                     found[name] = None
                     stack.append(name)
         return list(found)
+
+    def ops(self) -> Iterator[Operation]:
+        return (op for ops in self.contents.values() for op in ops)
 
     def where(self, op: Operation) -> str:
         location = self.module.locate(op)
@@ -248,7 +235,11 @@ def _outline(op: Operation) -> tuple[str, list[Value]]:
     captured = list(dict.fromkeys(value for value in used if value not in numbers))
     numbers.update({value: -1 - position for position, value in enumerate(captured)})
     lines = [
-        (each.name, meaningful_attributes(each), [numbers[value] for value in each.operands])
+        (
+            (each.name, meaningful_attributes(each), [numbers[value] for value in each.operands]),
+            [value.type for value in each.results],
+            [len(block.operations) for block in each.blocks],
+        )
         for each in nested[:-1]
     ]
     return repr(lines), captured

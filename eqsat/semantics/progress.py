@@ -4,73 +4,78 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from eqsat.ir import types
-from eqsat.ir.attributes import as_symbol
 from eqsat.ir.core import Operation
 from eqsat.semantics.equality import Equality
 from eqsat.semantics.executor import Moment
-from eqsat.semantics.paths import trips_left
-from eqsat.semantics.program import Program
 from eqsat.semantics.results import Difference, Kind
-from eqsat.semantics.terms import Term
+from eqsat.semantics.terms import VARIABLE, Term
 
 MOST_QUEUED = 64 << 20
 """The bytes that more than one trip of a host loop may send before it waits for the device."""
-_COMPARISONS = ("tf.Less", "tf.LessEqual", "tf.Greater", "tf.GreaterEqual")
+_TESTS = {"Less": (1, 0), "LessEqual": (1, 1), "Greater": (-1, 0), "GreaterEqual": (-1, 1)}
+"""The sign of the steps that end a loop on each test, and whether it holds for equal sides."""
 
 
+class Count(NamedTuple):
+    """How often a test holds that is known to fail some time."""
+
+    most: float
+    is_exact: bool = False
+
+
+@dataclass(eq=False, repr=False)
 class LoopRun:
     """One run of a loop, as far as its conditions and its transfers show it."""
 
-    def __init__(
-        self, op: Operation, program: Program, start: Moment, side: str, outer: LoopRun | None
-    ) -> None:
-        self.op = op
-        self.start = start
-        self.side = side
-        self.outer = outer
-        function = program.functions.get(as_symbol(op.attributes.get("cond")) or "", op)
-        self.condition = next(iter(function.blocks), None)
-        self.tests: list[Term] = []
-        """What the condition gave each time."""
-        self.count: int | None = None
-        """Its trips, if it ran on variables and they show how many it makes."""
-        self.is_mirror = False
-        """It runs on the host, and exchanges tensors with the device."""
-        self._queued = 0.0
-        """The bytes sent since the host last waited for the device."""
-        self._by_earlier_trips = 0.0
-        self._overran = False
+    op: Operation
+    start: Moment
+    side: str
+    outer: LoopRun | None
+    receives: bool
+    """A receive stands in it, which may or may not run."""
+    tests: list[Term] = field(default_factory=list)
+    """What the condition gave each time."""
+    condition: Term | None = None
+    """If it runs on variables, what says how often it goes round, once a trip has run."""
+    count: int | None = None
+    """Its trips, if it ran on variables and they show how many it makes."""
+    is_mirror: bool = False
+    """It runs on the host, and exchanges tensors with the device."""
+    queued: float = 0
+    """The bytes sent since the host last waited for the device."""
+    varies: bool = False
+    """A trip may run other ops than the one before."""
+    _selectors: dict[Operation, Term] = field(default_factory=dict)
+    _backlogs: list[float] = field(default_factory=list)
+    _has_waited: bool = False
+    _overran: bool = False
 
     def tested(self, term: Term) -> None:
-        while term.head.name == "tf.ToBool" and term.arguments:
-            term = term.arguments[0]
         self.tests.append(term)
-        self._overran |= self._by_earlier_trips > 0 and self._queued > MOST_QUEUED
-        self._by_earlier_trips = self._queued
+        spans_trips = any(self._backlogs[-1:]) and not self._has_waited
+        self._overran |= spans_trips and self.queued > MOST_QUEUED
+        self._backlogs.append(self.queued)
+        self._has_waited = False
+
+    def branched(self, op: Operation, selector: Term) -> None:
+        self.varies |= self._selectors.setdefault(op, selector) is not selector
 
     def sent(self, size: float) -> None:
-        for loop in self._nest():
+        for loop in self.nest():
             loop.is_mirror = True
-            loop._queued += size
+            loop.queued += size
 
     def waited(self) -> None:
-        for loop in self._nest():
-            loop.is_mirror = True
-            loop._queued = loop._by_earlier_trips = 0
+        for loop in self.nest():
+            loop.is_mirror = loop._has_waited = True
+            loop.queued = 0
 
-    @property
-    def backlog(self) -> list[float]:
-        """The bytes that may be queued, for this loop and each one round it."""
-        return [loop._queued for loop in self._nest()]
-
-    @backlog.setter
-    def backlog(self, sizes: list[float]) -> None:
-        for loop, size in zip(self._nest(), sizes, strict=True):
-            loop._queued = size
-
-    def _nest(self) -> Iterator[LoopRun]:
+    def nest(self) -> Iterator[LoopRun]:
+        """This loop, and each one round it."""
         loop: LoopRun | None = self
         while loop:
             yield loop
@@ -78,29 +83,27 @@ class LoopRun:
 
     def may_not_end(self, equality: Equality) -> bool:
         """It has made a trip, and neither constants nor a counter say that it will stop."""
-        if len(self.tests) < 2 or self._trips(equality) < math.inf:
-            return False
-        return not _counts(self.tests[-2], self.tests[-1], equality)
+        return len(self.tests) > 1 and self._trips(equality) is None
 
-    def _trips(self, equality: Equality) -> float:
-        """Those that it made, and those that it would have made had it not been cut short."""
+    def _trips(self, equality: Equality) -> float | None:
+        """At most how many it would make were it not cut short. `None` if it may not end."""
         if self.count is not None:
             return self.count
-        if not all(term.closed for term in self.tests):
-            return math.inf
-        if equality.scalar(self.tests[-1]) == 0:
+        if all(term.closed for term in self.tests) and equality.scalar(self.tests[-1]) == 0:
             return len(self.tests) - 1
-        left = trips_left(equality, *self.tests[-2:])
-        return math.inf if left is None else len(self.tests) - 1 + left
+        left = count(equality, *self.tests[-2:])
+        return left and len(self.tests) - 2 + left.most
 
-    def overrun(self, equality: Equality, program: Program) -> Iterator[Difference]:
-        """To be asked when the loop has ended. A send never blocks, so what is sent queues."""
+    def finish(self, equality: Equality) -> Iterator[Difference]:
+        """A send never blocks, so what the trips that did not run would send queues too."""
         made = len(self.tests) - 1
-        if self._queued and made > 0 and not receives(self.op, program):
+        if self.outer:
+            self.outer.varies |= self.receives
+        if self.growth and not (self.receives and self.varies):
             trips = self._trips(equality)
-            if trips > made:
-                self.sent(self._queued * (trips / made - 1))
-            self._overran = trips > 1 and self._queued > MOST_QUEUED
+            trips = math.inf if trips is None else trips
+            self.sent(self.growth * max(trips - made, 0))
+            self._overran = trips > 1 and self.queued > MOST_QUEUED
         if self._overran:
             message = (
                 "this host loop does not wait for the device, "
@@ -108,43 +111,54 @@ class LoopRun:
             )
             yield Difference(Kind.RUN_AHEAD, message, after=self.op)
 
-
-def size_in_bytes(type: str) -> float:
-    tensor = types.as_tensor(type)
-    if tensor is None or tensor.shape is None or None in tensor.shape:
-        return math.inf
-    bits = int("".join(filter(str.isdigit, tensor.element.partition("E")[0])) or 64)
-    parts = 2 if "complex" in tensor.element else 1
-    return math.prod(size or 0 for size in tensor.shape) * parts * -(-bits // 8)
-
-
-def receives(loop: Operation, program: Program) -> bool:
-    transfers = (program.transfer_at.get(op) for op in loop.walk())
-    called = (
-        transfer
-        for op in loop.walk()
-        for name in map(as_symbol, op.attributes.values())
-        if name in program.functions
-        for each in program.reachable(name)
-        for transfer in program.transfers[each]
-    )
-    return any(each and each.receives for each in (*transfers, *called))
+    @property
+    def growth(self) -> float:
+        """What the last trip added to the queue. A first trip adds some even if it waits."""
+        if len(self._backlogs) < 2 + self.receives:
+            return 0
+        was, now = self._backlogs[-2:]
+        return now - was if now > was else 0
 
 
-def _counts(previous: Term, test: Term, equality: Equality) -> bool:
-    """Whether two tests in a row compare a fixed limit with a value that a constant has moved."""
+def count(equality: Equality, previous: Term, test: Term) -> Count | None:
+    """From `previous` on, if the two compare a fixed limit with a value that a constant moves."""
+    scalar, name = equality.scalar, test.head.name.removeprefix("tf.")
     if previous.head is not test.head or len(test.arguments) != 2:
-        return False
+        return None
     pairs = list(zip(previous.arguments, test.arguments, strict=True))
-    if test.head.name == "tf.LogicalAnd":
-        return any(_counts(*pair, equality) for pair in pairs)
+    if name == "LogicalAnd":
+        parts = [count(equality, a, b) for a, b in pairs if a is not b or scalar(a) != 1]
+        known = [each for each in parts if each]
+        is_exact = all(each and each.is_exact for each in parts)
+        return Count(min(each.most for each in known), is_exact) if known else None
     moved = [(was, now) for was, now in pairs if was is not now]
-    if test.head.name not in _COMPARISONS or len(moved) != 1:
-        return False
-    was, now = moved[0]
-    steps = [equality.scalar(each) for each in now.arguments if each is not was and each.closed]
-    return (
-        now.head.name in ("tf.Add", "tf.AddV2", "tf.Sub")
-        and was in now.arguments
-        and (any(steps) or (now.closed and equality.scalar(now) != equality.scalar(was)))
-    )
+    if name not in _TESTS or len(moved) != 1:
+        return None
+    (was, now), (sign, at_limit) = moved[0], _TESTS[name]
+    limit, sign = (pairs[1][0], sign) if was is pairs[0][0] else (pairs[0][0], -sign)
+    adds = now.head.name in ("tf.Add", "tf.AddV2") and was in now.arguments
+    if len(now.arguments) != 2 or not (
+        adds or (now.head.name, now.arguments[0]) == ("tf.Sub", was)
+    ):
+        return None
+    stride = now.arguments[now.arguments[0] is was]
+    step = (scalar(stride) or 0 if stride.closed else 0) * (1 if adds else -1)
+    if step * sign <= 0:
+        return None
+    first = was.arguments[0] if was.head.name == VARIABLE else was
+    start, stop = (scalar(each) if each.closed else None for each in (first, limit))
+    bits = {"tensor<i32>": 31, "tensor<i64>": 63}.get(was.head.type)
+    if start is None or stop is None or bits is None:
+        return Count(math.inf)
+    trips = max(0, -(-((stop - start) * sign + at_limit) // abs(step)))
+    wraps = not -(1 << bits) <= start + trips * step < 1 << bits
+    return Count(math.inf) if wraps else Count(trips, is_exact=True)
+
+
+def size_in_bytes(type: str) -> int:
+    """A size that is not known counts as too large to queue."""
+    tensor = types.as_tensor(type)
+    if tensor is None or tensor.element_count is None:
+        return MOST_QUEUED + 1
+    bits = int("".join(filter(str.isdigit, tensor.element.partition("E")[0])) or 64)
+    return tensor.element_count * (2 if "complex" in tensor.element else 1) * -(-bits // 8)

@@ -4,19 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from eqsat.ir.core import Operation
 from eqsat.semantics.terms import Term
 
-
-@dataclass(eq=False)
-class Trips:
-    """How often one run of a loop goes round."""
-
-    op: Operation
-    condition: Term | None = None
-    """In terms of the loop's variables. It is known once the first trip has run."""
-    count: int | None = None
+if TYPE_CHECKING:
+    from eqsat.semantics.progress import LoopRun
 
 
 @dataclass(eq=False, frozen=True)
@@ -28,7 +21,7 @@ class Scope:
     """The conjunction of the tests of the enclosing branches, if there are any."""
     trips: tuple[int, ...] = ()
     """For each enclosing loop, how many runs of its condition and body came before."""
-    loops: tuple[Trips, ...] = ()
+    loops: tuple[LoopRun, ...] = ()
 
     @property
     def key(self) -> tuple[object, ...]:

@@ -193,7 +193,7 @@ class _Encoding:
         return z3.Extract(sort.size() - 1, 0, (z3.SignExt if is_signed else z3.ZeroExt)(64, x))
 
     def _fails(self, term: Term, arguments: list[Term]) -> Any:
-        name = dict(term.head.attributes)["op"]
+        name = term.head.text("op")
         tested = arguments[1 if "Gather" in name else -1]
         x = self.formulas[tested]
         if "Gather" in name:
@@ -205,7 +205,7 @@ class _Encoding:
         elif "Slice" in name or (len(arguments) > 1 and not self._uniform):
             return None
         else:
-            bad = x == 0
+            bad = x < 0 if name == "tf.Pow" else x == 0
         if self._uniform or _count(tested) == 1:
             return bad
         return z3.BoolVal(False, self._context) if self.check(bad)[0] == z3.unsat else None

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from weakref import WeakValueDictionary
+
+from eqsat.ir import types
+from eqsat.ir.attributes import as_int
 
 BEFORE, AFTER, BOTH = 1, 2, 3
 """Which of the two programs have built a term."""
@@ -18,21 +22,27 @@ FAILS = "fails"
 """Whether the op that the attribute `op` names fails on the host."""
 VARIABLE = "a loop's variable"
 """A carried value on any trip. Its first argument is the value that it starts with."""
+UNFINISHED = "the trips that were not run"
+"""What a loop that was cut short would have made of a value."""
 TRUTH = "tensor<i1>"
 
 Attributes = tuple[tuple[str, str], ...]
 
 
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Head:
     """An op without its operands, and one of its results. Made by `head`; compares by identity."""
 
-    __slots__ = ("__weakref__", "attributes", "index", "name", "type")
+    name: str
+    type: str
+    attributes: Attributes
+    index: int
 
-    def __init__(self, name: str, type: str, attributes: Attributes, index: int) -> None:
-        self.name = name
-        self.type = type
-        self.attributes = attributes
-        self.index = index
+    def text(self, attribute: str) -> str:
+        return dict(self.attributes).get(attribute, "")
+
+    def integer(self, attribute: str) -> int:
+        return as_int(self.text(attribute)) or 0
 
 
 _HEADS: WeakValueDictionary[tuple[str, str, Attributes, int], Head] = WeakValueDictionary()
@@ -46,19 +56,17 @@ def head(name: str, type: str = "", attributes: Attributes = (), index: int = 0)
     return found
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Term:
-    __slots__ = ("arguments", "built_by", "closed", "head", "number", "same_as")
-
-    def __init__(self, head: Head, arguments: tuple[Term, ...], number: int, closed: bool) -> None:
-        self.head = head
-        self.arguments = arguments
-        self.number = number
-        """Greater than the numbers of its arguments."""
-        self.closed = closed
-        """No free term is below it."""
-        self.built_by = 0
-        self.same_as: Term | None = None
-        """An older term that was found to have the same value."""
+    head: Head
+    arguments: tuple[Term, ...]
+    number: int
+    """Greater than the numbers of its arguments."""
+    closed: bool
+    """No free term is below it."""
+    built_by: int = 0
+    same_as: Term | None = None
+    """An older term that was found to have the same value."""
 
     def oldest(self) -> Term:
         """The term that stands for all those found equal to this one."""
@@ -94,8 +102,7 @@ class Terms:
     def free(self, type: str, label: str, after: Sequence[Term] = ()) -> Term:
         """A new term that equals no other. A token lists the tokens that it comes `after`."""
         self._count += 1
-        term = Term(head(FREE, type), tuple(after), self._count, closed=False)
-        term.built_by = BOTH
+        term = Term(head(FREE, type), tuple(after), self._count, False, BOTH)
         self.labels[term] = label
         return term
 
@@ -106,12 +113,35 @@ class Terms:
         """The scalar `tf.LogicalAnd`, `tf.Equal` or the like."""
         return self.apply(head(f"tf.{name}", TRUTH), arguments)
 
+    def _elements(self, term: Term) -> Sequence[Term] | None:
+        listed = types.as_tuple(term.head.type)
+        if listed is None or term.head.name == "mhlo.tuple":
+            return None if listed is None else term.arguments
+        name = "mhlo.get_tuple_element"
+        heads = (head(name, type, (("index", f"{i} : i32"),)) for i, type in enumerate(listed))
+        return [self.apply(each, (term,)) for each in heads]
+
+    def flatten(self, values: Iterable[Term]) -> list[Term]:
+        """The values, with the elements of each tuple in its place."""
+        found = []
+        for term in values:
+            parts = self._elements(term)
+            found += [term] if parts is None else self.flatten(parts)
+        return found
+
+    def map(self, function: Callable[..., Term], *terms: Term) -> Term:
+        """Applies a function to terms, or to each of their elements if they are tuples."""
+        parts = [found for each in terms if (found := self._elements(each)) is not None]
+        if len(parts) < len(terms):
+            return function(*terms)
+        mapped = (self.map(function, *each) for each in zip(*parts, strict=False))
+        return self.apply(head("mhlo.tuple", terms[0].head.type), tuple(mapped))
+
     def show(self, term: Term, depth: int = 2) -> str:
         if term in self.labels:
             return self.labels[term]
-        attributes = dict(term.head.attributes)
         if term.head.name == CONSTANT:
-            return textwrap.shorten(attributes.get("value", CONSTANT), 48, placeholder="...")
+            return textwrap.shorten(term.head.text("value") or CONSTANT, 48, placeholder="...")
         shown = [self.show(each, depth - 1) for each in term.arguments[:4]] if depth else []
         shown += ["..."] * (len(shown) < len(term.arguments))
         return f"{term.head.name}({', '.join(shown)})"

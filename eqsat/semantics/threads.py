@@ -44,7 +44,6 @@ class Thread:
         self.name = name
         self.stack: list[Task] = []
         self.results: list[Datum] = []
-        self.active_calls: dict[str, int] = defaultdict(int)
 
 
 class Scheduler:
@@ -92,7 +91,6 @@ class Scheduler:
 
     def fork(self, name: str, task: Task) -> Thread:
         child = Thread(name)
-        child.active_calls.update(self.current.active_calls)
         child.stack.append(task)
         self._ready.append(child)
         return child

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from eqsat.ir.core import Operation
 from eqsat.ops.meshes import Mesh
-from eqsat.semantics.executor import START, Graph
+from eqsat.semantics.executor import START, Graph, Moment
 from eqsat.semantics.program import Step
 from eqsat.semantics.progress import LoopRun
 from eqsat.semantics.results import Difference
@@ -16,6 +17,9 @@ from eqsat.semantics.scopes import ALWAYS, Scope
 from eqsat.semantics.terms import Head, Term
 
 HOST, DEVICE = "host", "device"
+
+Calls = tuple[str, "Calls"] | None
+"""The function that runs, and those that called it."""
 
 
 class ClusterRun:
@@ -43,56 +47,35 @@ class Context(NamedTuple):
     """In a DTensor cluster. `core` is then the position among the mesh's local devices."""
     may_move: bool = False
     """Nested in an op that marking may take to the host."""
+    calls: Calls = None
     in_callee: bool = False
     mapped: bool = False
     """Nested in an op that runs once for each core."""
-    stateless: bool = False
-    """Nested in an op that claims to have no effects."""
+    stateless: Term | None = None
+    """If it is nested in an op that claims to have no effects, what stands for that op."""
     loop: LoopRun | None = None
     scope: Scope = ALWAYS
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Event:
     """One run of an op with effects, or one tensor exchanged with the outside."""
 
-    __slots__ = (
-        "channel",
-        "check_number",
-        "context",
-        "head",
-        "index",
-        "moment",
-        "operands",
-        "ordered",
-        "partner",
-        "results",
-        "sees",
-        "step",
-    )
-
-    def __init__(
-        self,
-        step: Step,
-        head: Head,
-        operands: tuple[Term, ...],
-        context: Context,
-        channel: str = "",
-    ) -> None:
-        self.step = step
-        self.head = head
-        self.operands = operands
-        self.context = context
-        self.moment = START
-        self.channel = channel
-        self.ordered = True
-        self.index = 0
-        self.check_number = -1
-        """For a `tf.CheckNumerics` of the first program, which bit stands for it."""
-        self.sees: Hashable = None
-        """For a read of the first program, the last known writes to what it reads."""
-        self.results: Sequence[Term] = ()
-        self.partner: Event | None = None
-        """The same event in the other program."""
+    step: Step
+    head: Head
+    operands: tuple[Term, ...]
+    context: Context
+    moment: Moment = START
+    channel: str = ""
+    ordered: bool = True
+    index: int = 0
+    check_number: int = -1
+    """For a `tf.CheckNumerics` of the first program, which bit stands for it."""
+    sees: Hashable = None
+    """For a read of the first program, the last known writes to what it reads."""
+    results: Sequence[Term] = ()
+    partner: Event | None = None
+    """The same event in the other program."""
 
     @property
     def op(self) -> Operation:
@@ -122,6 +105,7 @@ class Passage(NamedTuple):
 class Trace:
     def __init__(self) -> None:
         self.results: list[Term] = []
+        """With the elements of each tuple in its place."""
         self.finished = False
         self.events: list[Event] = []
         self.loops: list[LoopRun] = []
@@ -132,9 +116,13 @@ class Trace:
         """How often each ran on the device inside an op that marking may take to the host."""
         self.called: set[Term] = set()
         """Those that ran on the device in a callee, where marking does not look."""
-        self.collectives: Counter[tuple[str, str]] = Counter()
-        self.risks: list[tuple[Step, tuple[Term, ...], Context]] = []
-        """The pure ops that can fail or are collectives, so that it matters when they run."""
+        self.collectives: list[tuple[Step, Context]] = []
+        self.risks: list[tuple[Step, Term, Context]] = []
+        """The pure ops that may fail, so that it matters where and when they run."""
+        self.claims: dict[Term, Operation | None] = {}
+        """The control flow that claims to be stateless, each with a transfer in it."""
+        self.cuts: set[Term] = set()
+        """The conditions at which counted loops were cut short."""
         self.deliveries: list[tuple[Scope, Scope, Operation]] = []
         """For each message, the scopes of its send and its receive, and the receiving op."""
         self.faults: list[Difference] = []

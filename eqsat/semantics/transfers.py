@@ -34,6 +34,9 @@ def run(machine: Interpreter, step: Step, operands: list[Datum], at: Context) ->
     token_out = token_in and machine.terms.free(types.TOKEN, "a token", [token_in])
     if transfer.end == "device":
         _log_passages(machine, transfer, at, token_in, token_out)
+    # DTensor's own lowering guards its transfers with stateless branches.
+    if at.stateless and not at.mesh:
+        machine.trace.claims[at.stateless] = step.op
     lanes = _lanes(machine, transfer, operands, at)
     held = locks(step.accesses)
     ready = machine.after(all_ready(operands), at.graph.before(held))
@@ -89,7 +92,7 @@ def _lanes(
 
 def _ordinal(machine: Interpreter, term: Term, at: Context) -> int:
     if term.head.name == "tf._TPUDeviceOrdinalPlaceholder":
-        return as_int(dict(term.head.attributes).get("logical_core")) or 0
+        return term.head.integer("logical_core")
     ordinal = machine.equality.scalar(term)
     return at.core if ordinal is None else ordinal
 
@@ -121,9 +124,7 @@ def _exchange_outside(
     machine: Interpreter, step: Step, port: Port, sent: tuple[Term, ...], at: Context, ready: Moment
 ) -> Sequence[Term]:
     kind = head("send" if sent else "receive", port.type, (("channel", port.channel),))
-    event = Event(step, kind, sent, at, port.channel)
-    event.moment = ready
-    return machine.log(event).results
+    return machine.log(Event(step, kind, sent, at, ready, port.channel)).results
 
 
 def _check_side(machine: Interpreter, transfer: Transfer, at: Context) -> None:

@@ -110,12 +110,12 @@ def test_a_long_loop_is_compared_by_its_body():
 
 @pytest.mark.parametrize(
     ("trips", "on_host", "verdict"),
-    [(1000, 999, "different"), (5000, 5000, "no difference found"), (5000, 4999, "undecided")],
+    [(1000, 999, "different"), (5000, 5000, "no difference found"), (10**6, 999_999, "undecided")],
 )
 def test_a_wrong_count_in_a_long_loop_is_not_passed(trips, on_host, verdict):
     before = main(cluster(counted(trips, marked("One"))))
     after = main(split(counted(on_host, ONE), counted(trips, "")))
-    assert compare(before, after).verdict == verdict
+    assert compare(before, after, limits=Limits(steps=50_000)).verdict == verdict
 
 
 def test_a_changed_condition_in_an_open_loop_gets_an_input():

@@ -4,12 +4,12 @@ from itertools import permutations
 from pathlib import Path
 
 import pytest
-from eqsat.partition.verdict import promised_ops
 
 import eqsat
 from eqsat.ops.table import BUILT_IN_OPS
 from eqsat.semantics import order
 from eqsat.semantics.executor import START, Moment, precede
+from eqsat.targets.tpu.verdict import promised_ops
 from tests.partition.programs import EXAMPLES
 from tests.semantics.programs import (
     HOST,
@@ -262,6 +262,18 @@ def test_only_a_loop_that_may_not_end_waits_for_an_assert(limit, stride, expecte
     assert kinds(before, main(launch(counting + effect("assert")))) == set()
 
 
+def test_an_assert_does_not_wait_for_a_later_host_loop_that_may_not_end():
+    counting = loop(op("Less", "I, I -> B", "%i", "%n", to="%go"), "").replace("%one)", "%n)")
+    check = op("Assert", "B, F ->", "%r", "%x")
+    test = op("LogicalNot", "B -> B", "%p", to="%o")
+    use = op("Neg", "I -> I", "%end", to="%u")
+    marked = counting.replace("is_stateless", f"{HOST}, is_stateless")
+    guard = op("Assert", "B, F ->", "%o", "%x", attributes=HOST)
+    before = main(cluster(test + guard + marked + use, "B"))
+    assert kinds(before, main(counting + cluster(test + use, "B") + check)) == {"order"}
+    assert kinds(before, main(counting + cluster(test, "B") + check)) == set()
+
+
 @pytest.mark.parametrize(
     ("limit", "rows", "waits", "overruns"),
     [
@@ -291,6 +303,39 @@ def test_a_host_loop_runs_at_most_64_mib_ahead(limit, rows, waits, overruns):
         main(cluster(repeated(batch(HOST)))), main(split(repeated(host), repeated(device)))
     )
     assert found == ({"run-ahead"} if overruns else set())
+
+
+@pytest.mark.parametrize(
+    ("rows", "test", "overruns"),
+    [
+        (1, op("Identity", "B -> B", "%p", to="%q"), True),
+        (1, const("%q", "false", "B"), True),
+        (4096, op("Less", "I, I -> B", "%i", "%zero", to="%q"), True),
+        (4096, op("Less", "I, I -> B", "%zero", "%i", to="%q"), False),
+    ],
+)
+def test_a_receive_that_never_runs_does_not_hold_a_host_loop_back(rows, test, overruns):
+    type = f"tensor<{rows}x1024xf32>"
+
+    def repeated(body, sometimes):
+        body += test + branches("If", "%q", "B", sometimes, "")
+        return loop(op("Less", "I, I -> B", "%i", "%n", to="%go"), body)
+
+    def batch(marker=""):
+        return op("IteratorGetNext", f"R -> {type}", "%w", to="%b", attributes=marker)
+
+    host = repeated(batch() + host_send("k", type, "%b"), host_receive("w", "I", "%j"))
+    device = repeated(exchange("k", f"-> {type}", to="%b"), exchange("w", "I ->", "%i"))
+    found = kinds(main(cluster(repeated(batch(HOST), ""))), main(split(host, device)))
+    assert found == ({"run-ahead"} if overruns else set())
+
+
+def test_a_branch_that_holds_a_transfer_may_not_turn_stateless():
+    host = branches("If", "%p", "B", host_send("k", "F", "%x"), "")
+    device = branches("If", "%p", "B", exchange("k", "-> F", to="%a"), "")
+    old = branches("Case", "%n", "I", effect("print")).replace("= false", "= true")
+    before, after = (old + split(h, device) for h in (host, host.replace("= false", "= true")))
+    assert kinds(main(before), main(after)) == {"lost-effect"}
 
 
 def test_an_outfeed_waits_for_an_assert_in_a_call_on_the_host():

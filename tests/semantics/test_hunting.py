@@ -8,7 +8,7 @@ import eqsat
 from benchmarks import mutate_outputs
 from eqsat.cli.check import main as check_files
 from eqsat.semantics import Limits, Verdict
-from tests.semantics.programs import HOST, branches, cluster, compare, const, kinds, main, op
+from tests.semantics.programs import HOST, branches, cluster, compare, const, kinds, loop, main, op
 from tests.semantics.test_values import formula
 
 PAIRS = Path(__file__).parent / "pairs"
@@ -115,6 +115,12 @@ def test_a_branch_with_effects_may_not_turn_stateless():
     assert kinds(program, program.replace("= false", "= true")) == {"lost-effect"}
 
 
+def test_one_false_claim_to_be_stateless_does_not_excuse_another():
+    program = branches("If", "%p", "B", op("One", "->"), "").replace("= false", "= true")
+    program = main(program + branches("If", "%p", "B", op("Two", "->"), ""))
+    assert kinds(program, program.replace("= false", "= true")) == {"lost-effect"}
+
+
 def test_the_shape_that_is_ensured_counts():
     def program(size):
         shape = f"shape = #tf_type.shape<{size}>"
@@ -129,10 +135,96 @@ def test_equal_samples_are_no_proof():
     assert str(result) == "no difference found on 1 path (a test, not a proof)"
 
 
-def test_a_law_about_an_op_without_a_kernel_is_undecided():
-    result = compare(formula("Erf(Neg(x))", "F"), formula("Neg(Erf(x))", "F"))
-    assert result.verdict is Verdict.UNDECIDED
-    assert "no kernel for tf.Erf" in result.undecided[0]
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        ("Digamma(Neg(x))", "Neg(Digamma(x))", Verdict.UNDECIDED),
+        ("BesselI0e(Neg(x))", "BesselI0e(x)", Verdict.UNDECIDED),
+        ("Igamma(x, y)", "Igamma(y, x)", Verdict.UNDECIDED),
+        ("Relu(L2Loss(x))", "L2Loss(x)", Verdict.UNDECIDED),
+        ("Cosh(Neg(x))", "Cosh(x)", Verdict.NO_DIFFERENCE),
+        ("Erf(Neg(x))", "Neg(Erf(x))", Verdict.NO_DIFFERENCE),
+        ("Digamma(x)", "Digamma(y)", Verdict.DIFFERENT),
+        ("L2Loss(Digamma(x))", "L2Loss(Digamma(2.0))", Verdict.DIFFERENT),
+        ("BiasAdd(Neg(x), y)", "BiasAdd(x, y)", Verdict.DIFFERENT),
+    ],
+)
+def test_made_up_results_show_nothing_that_a_law_could_explain(before, after, verdict):
+    result = compare(formula(before, "F"), formula(after, "F"))
+    assert result.verdict is verdict
+    assert all("no kernel for tf." in reason for reason in result.undecided)
+
+
+@pytest.mark.parametrize(
+    ("flags", "verdict"), [("alpha = 0.3 : f32", Verdict.DIFFERENT), ("", Verdict.UNDECIDED)]
+)
+def test_an_absent_attribute_may_be_the_default(flags, verdict):
+    before, after = (
+        main(op("LRN", "F -> F", "%x", to="%r", attributes=each), "F")
+        for each in ("alpha = 1.0 : f32", flags)
+    )
+    assert compare(before, after).verdict is verdict
+
+
+@pytest.mark.parametrize(
+    ("text", "type"),
+    [
+        ("Exp(Neg(Square(Sub(x, {}.0))))", "F"),
+        ("Tanh(Sub(Abs(x), {}00.0))", "F"),
+        ("FloorDiv(1, AddV2(Abs(Sub(x, {})), 1))", "I"),
+    ],
+)
+def test_a_difference_that_shows_only_near_a_constant(text, type):
+    assert kinds(*(formula(text.format(each), type) for each in (50_000, 70_000))) == {"value"}
+
+
+def test_the_types_in_a_region_that_is_not_interpreted_count():
+    def program(type):
+        there = op("mhlo.convert", f"F -> {type}", "%b", to="%c")
+        back = op("mhlo.convert", f"{type} -> F", "%c", to="%d")
+        region = f'^bb0(%a: F, %b: F):\n{there}{back}"mhlo.return"(%d) : (F) -> ()'
+        return main(f'%r = "mhlo.reduce"(%x, %y) ({{\n{region}\n}}) : (F, F) -> F', "F")
+
+    result = compare(program("tensor<f16>"), program("tensor<bf16>"))
+    assert result.verdict is not Verdict.NO_DIFFERENCE
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"),
+    [
+        ("Pow", Verdict.DIFFERENT),
+        ("GatherNd", Verdict.UNDECIDED),
+        ("Reshape", Verdict.UNDECIDED),
+        ("Mul", Verdict.NO_DIFFERENCE),
+    ],
+)
+def test_an_op_that_may_fail_does_not_leave_its_guard(name, verdict):
+    work, use = op(name, "I, I -> I", "%n", "%n", to="%g"), op("Show", "I ->", "%g")
+    inside = main(branches("If", "%p", "B", work + use, ""))
+    outside = main(work + branches("If", "%p", "B", use, ""))
+    assert compare(inside, outside).verdict is compare(outside, inside).verdict is verdict
+
+
+def counted(trips, body=""):
+    return const("%last", trips, "I") + loop(op("Less", "I, I -> B", "%i", "%last", to="%go"), body)
+
+
+ONE, END = op("One", "->"), op("Identity", "I -> I", "%end", to="%r")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        (counted(999) + END, const("%r", 999, "I"), Verdict.UNDECIDED),
+        (counted(999) + END, counted(999) + const("%r", 999, "I"), Verdict.UNDECIDED),
+        (counted(999, ONE * 2) + END, counted(1998, ONE) + END, Verdict.UNDECIDED),
+        (counted(20) + END, counted(21) + END, Verdict.DIFFERENT),
+        (counted(999, ONE) + END, counted(999) + END, Verdict.DIFFERENT),
+    ],
+)
+def test_a_loop_that_was_cut_short_shows_only_what_its_first_trips_do(before, after, verdict):
+    limits = Limits(counted_trips=4)
+    assert compare(main(before, "I"), main(after, "I"), limits=limits).verdict is verdict
 
 
 @pytest.mark.parametrize(("modulus", "expected"), [(10, set()), (11, {"failure"})])

@@ -19,20 +19,11 @@ ELEMENTS = {
     "bfloat16": "bf16",
     "float16": "f16",
 }
-ROUNDED = {
-    "Cos",
-    "Exp",
-    "Log",
-    "Mean",
-    "Prod",
-    "Reciprocal",
-    "Rsqrt",
-    "Sigmoid",
-    "Sin",
-    "Softmax",
-    "Sum",
-    "Tanh",
-}
+INEXACT = """
+    Acos Acosh Asin Asinh Atan Atanh Cos Cosh Elu Erf Erfc Exp Expm1 Log Log1p Reciprocal Rsqrt
+    Sigmoid Sin Sinh Softplus Softsign Tan Tanh
+"""
+ROUNDED = {*INEXACT.split(), "Atan2", "MatMul", "Mean", "Pow", "Prod", "Softmax", "Sum"}
 """On floats, the last bits of these depend on the library."""
 
 
@@ -93,29 +84,17 @@ def cases():
         for name in ["Max", "Mean", "Min", "Prod", "Sum"]:
             yield name, [small, ints(0, -1)], {"keep_dims": True}
             yield name, [-small, np.int32(1)], {}
+        yield "MatMul", [small[0], small[1]], {"transpose_b": True}
+        yield "Pow", [small, small], {}
         yield "ArgMax", [small, np.int32(1)], {}
         yield "ArgMin", [small, np.int32(-1)], {}
     x, y = sample("f32"), sample("f32", seed=1)
-    for name in [
-        "Ceil",
-        "Cos",
-        "Exp",
-        "Floor",
-        "IsFinite",
-        "IsInf",
-        "IsNan",
-        "Log",
-        "Reciprocal",
-        "Rint",
-        "Round",
-        "Rsqrt",
-        "Sigmoid",
-        "Sin",
-        "Sqrt",
-        "Tanh",
-    ]:
+    for name in ["Ceil", "Floor", "IsFinite", "IsInf", "IsNan", "Rint", "Round", "Sqrt"]:
         yield name, [x], {}
-    yield "RealDiv", [x, y], {}
+    for name in INEXACT.split():
+        yield name, [x], {}
+    for name in ["Atan2", "DivNoNan", "MulNoNan", "Pow", "RealDiv"]:
+        yield name, [x, y], {}
     n, m, p, q = sample("i32"), sample("i32", seed=1), sample("i1"), sample("i1", seed=1)
     for name in ("BitwiseAnd", "BitwiseOr", "BitwiseXor"):
         yield name, [n, m], {}
