@@ -189,6 +189,14 @@ def test_a_guard_that_needs_nothing_of_the_device_stays_out_of_the_head(split):
     assert run.has_chain("Assert", SEND, "WhileRegion")
 
 
+@pytest.mark.parametrize("way", ["keep", "strict"])
+def test_an_assert_does_not_wait_for_a_later_loop_of_the_host(way):
+    endless = loop().replace("{is_stateless", f"{{{HOST}, is_stateless")
+    use = '"tf.OutfeedEnqueueTuple"(%l) : (tensor<i32>) -> ()'
+    for user in (use, '%m = "tf.Neg"(%l) : (tensor<i32>) -> tensor<i32>'):
+        assert not Run(WAYS[way](program(ASSERT, endless, user))).has_chain("WhileRegion", "Assert")
+
+
 def test_a_loop_does_not_overtake_an_assert_of_the_device_that_waits_for_the_host():
     guard = f'"tf.Assert"(%p, %called) : ({FLAG}, {F}) -> ()'
     module = program(CALLBACK, guard, loop())

@@ -154,7 +154,8 @@ class Ordering:
         parts = [each for each in self._parts(op) if (each in self._host) == on_host]
         whole = _merged(self._context.effects.footprint(p) for p in parts if p not in self._mirrors)
         whole = {r: mode and WRITE for r, mode in whole.items()} if op.regions else whole
-        if not on_host and (ASSERTION in whole or (parts and op in self._endless)):
+        is_mirrored = on_host and op in self._mirrors
+        if ASSERTION in whole or (parts and op in self._endless and not is_mirrored):
             whole[_ENDS] = WRITE if ASSERTION in whole else READ
         return whole
 
