@@ -13,9 +13,10 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Mapping
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import IO, Any
 
 from eqsat.signals import signals_deferred
@@ -26,9 +27,8 @@ _START = (
     "from eqsat.process import serve; serve()"
 )
 _PR_SET_PDEATHSIG = 1
-_HEADER_BYTES = 8
-_NOTE = b"N"
-"""No pickle starts with it."""
+_BROKEN = (EOFError, OSError, pickle.UnpicklingError)
+"""What a pipe raises when its other end has died."""
 _replies: IO[bytes]
 
 
@@ -55,32 +55,38 @@ class Process:
 
     def call(self, request: bytes, seconds: float | None) -> bytes:
         """Run a pickled function. `unpack` reads the reply."""
+        was_warm = self._child is not None
         try:
-            return self._call(request, seconds)
+            return self._await_reply(self._hand_over(request), seconds)
+        except _BROKEN:
+            lost = self._bury()
         except BaseException:
             self.close()
             raise
+        if was_warm and not self._abandoned:
+            # It died while idle, so the call is not to blame.
+            return self.call(request, seconds)
+        raise lost
 
-    def _call(self, request: bytes, seconds: float | None) -> bytes:
-        was_warm = self._child is not None
+    def _await_reply(self, replies: IO[bytes], seconds: float | None) -> bytes:
+        start, note = time.monotonic(), None
+        timer = threading.Timer(min(seconds or 0, threading.TIMEOUT_MAX), self._kill)
+        if seconds is not None:
+            timer.start()
         try:
-            replies = self._hand_over(request)
-        except (EOFError, OSError):
+            while not isinstance(message := pickle.load(replies), bytes):
+                note = message
+            return message
+        except _BROKEN:
             lost = self._bury()
-            if was_warm and not self._abandoned:
-                # It died while idle, so the call is not to blame.
-                return self.call(request, seconds)
+            if seconds is not None and time.monotonic() - start >= seconds:
+                lost = TimedOut(f"timed out after {seconds:g} s")
+            lost.note = note
             raise lost from None
-        with self._deadline(seconds):
-            note = None
-            try:
-                while (reply := _receive(replies)).startswith(_NOTE):
-                    note = pickle.loads(reply.removeprefix(_NOTE))
-            except (EOFError, OSError):
-                lost = self._bury()
-                lost.note = note
-                raise lost from None
-            return reply
+        finally:
+            if seconds is not None:
+                timer.cancel()
+                timer.join()
 
     def abandon(self) -> None:
         """End the call in progress, from any thread."""
@@ -112,31 +118,8 @@ class Process:
             raise EOFError
         assert self._child.stdin and self._child.stdout
         _send(self._child.stdin, request)
-        _receive(self._child.stdout)
+        pickle.load(self._child.stdout)
         return self._child.stdout
-
-    @contextmanager
-    def _deadline(self, seconds: float | None) -> Iterator[None]:
-        if seconds is None:
-            yield
-            return
-        expired = threading.Event()
-
-        def expire() -> None:
-            expired.set()
-            self._kill()
-
-        timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), expire)
-        timer.start()
-        try:
-            yield
-        except WorkerLost:
-            if expired.is_set():
-                raise TimedOut(f"timed out after {seconds:g} s") from None
-            raise
-        finally:
-            timer.cancel()
-            timer.join()
 
     def _kill(self) -> None:
         if child := self._child:
@@ -163,9 +146,9 @@ def unpack(reply: bytes) -> Any:
     return value
 
 
-def leave_note(note: object) -> None:
+def leave_note(note: tuple[object, ...] | None) -> None:
     """From inside a call: what the parent is to know if this process dies."""
-    _send(_replies, _NOTE + pickle.dumps(note))
+    _send(_replies, note)
 
 
 def serve() -> None:
@@ -177,9 +160,9 @@ def serve() -> None:
     gc.set_threshold(200_000, 50, 100)
     requests, _replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    with suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
+    with suppress(*_BROKEN, KeyboardInterrupt):
         while True:
-            _send(_replies, _answer(_receive(requests)))
+            _send(_replies, _answer(pickle.load(requests)))
     os._exit(0)
 
 
@@ -210,14 +193,6 @@ def _end_with_parent() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
 
 
-def _send(pipe: IO[bytes], message: bytes) -> None:
-    pipe.write(len(message).to_bytes(_HEADER_BYTES) + message)
+def _send(pipe: IO[bytes], message: object) -> None:
+    pickle.dump(message, pipe)
     pipe.flush()
-
-
-def _receive(pipe: IO[bytes]) -> bytes:
-    header = pipe.read(_HEADER_BYTES)
-    message = pipe.read(size := int.from_bytes(header))
-    if len(header) < _HEADER_BYTES or len(message) < size:
-        raise EOFError
-    return message

@@ -7,11 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from eqsat.api import Path, checked_host_mesh, rule_options
-from eqsat.batch.optimiser import Optimiser
-from eqsat.batch.recipe import Passes, Recipe
-from eqsat.batch.run import Progress, Summary, run_recipe
+from eqsat.batch.recipe import Optimiser, Passes, Recipe
+from eqsat.batch.run import Batch, Progress, Summary
 from eqsat.egraph.saturation import Limits
-from eqsat.egraph.views import require_value_view
 from eqsat.ir.core import Syntax
 from eqsat.ir.diagnostics import Location
 from eqsat.ops.meshes import Mesh
@@ -19,7 +17,6 @@ from eqsat.ops.table import BUILT_IN_OPS, OpTable
 from eqsat.partition.cost import CostModel
 from eqsat.partition.problem import Options
 from eqsat.targets.tpu.passes.context import Settings
-from eqsat.targets.tpu.passes.pipeline import require_readers
 from eqsat.targets.tpu.passes.registry import pass_names
 
 
@@ -66,19 +63,7 @@ def run_batch(
     if names if partition else check or options != Options():
         raise ValueError("give either passes, or partition=True and the optimiser's options")
     options.validate()
-    if partition:
-        require_value_view(settings.rules, placement, algebra)
-    else:
-        require_readers(names, settings.rules)
+    step = Optimiser(options, syntax, check) if partition else Passes(names, syntax)
+    batch = Batch(Recipe(step, settings), os.fspath(out), jobs, scheduler, timeout, force, progress)
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    return run_recipe(
-        Recipe(Optimiser(options, syntax, check) if partition else Passes(names, syntax), settings),
-        [os.fspath(path) for path in paths],
-        os.fspath(out),
-        jobs=jobs,
-        scheduler=scheduler,
-        timeout=timeout,
-        force=force,
-        overwrite_inputs=overwrite_inputs,
-        progress=progress,
-    )
+    return batch.run([os.fspath(path) for path in paths], overwrite_inputs)

@@ -51,7 +51,7 @@ class ClusterWorkers(Executor):
         remote = self._ask(self._executor.submit, _call, version(), request, self._timeout)
         local: Future[_Result] = Future()
         local.add_done_callback(lambda _: remote.cancel())
-        remote.add_done_callback(partial(self._settle, local))
+        remote.add_done_callback(partial(self._deliver, local))
         return local
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
@@ -72,35 +72,25 @@ class ClusterWorkers(Executor):
             print(f"{self._address}: waiting for a worker to join", file=sys.stderr)
 
     def _ask(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        try:
-            return method(*args, **kwargs)
-        except Exception as error:
-            raise self._failure(error) from None
-
-    def _settle(self, local: Future[Any], remote: Future[bytes]) -> None:
-        if not local.set_running_or_notify_cancel():
-            return
-        try:
-            local.set_result(unpack(self._reply(remote)))
-        except Exception as error:
-            local.set_exception(error)
-
-    def _reply(self, remote: Future[bytes]) -> bytes:
         from distributed import KilledWorker
 
         try:
-            return remote.result()
+            return method(*args, **kwargs)
         except (WorkerLost, EqsatError):
             raise
         except KilledWorker:
             raise WorkerLost("every Dask worker that took it up died") from None
         except Exception as error:
-            raise self._failure(error) from None
+            is_connected = self._client.status == "running" and str(error)
+            cause = " ".join(str(error).split()) if is_connected else "the connection was lost"
+            raise error_at(Location(self._address), f"the Dask cluster failed: {cause}") from None
 
-    def _failure(self, error: Exception) -> EqsatError:
-        is_connected = self._client.status == "running" and str(error)
-        cause = " ".join(str(error).split()) if is_connected else "the connection was lost"
-        return error_at(Location(self._address), f"the Dask cluster failed: {cause}")
+    def _deliver(self, local: Future[Any], remote: Future[bytes]) -> None:
+        if local.set_running_or_notify_cancel():
+            try:
+                local.set_result(unpack(self._ask(remote.result)))
+            except Exception as error:
+                local.set_exception(error)
 
 
 def _connect(address: str) -> Any:

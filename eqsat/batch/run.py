@@ -6,14 +6,15 @@ import hashlib
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
+from dataclasses import dataclass
 from glob import glob
 from typing import NamedTuple
 
-from eqsat.batch.recipe import Product, Recipe, apply
-from eqsat.batch.records import Cause, Journal, Record, open_journal
+from eqsat.batch.recipe import Product, Recipe, failure
+from eqsat.batch.records import Cause, Record, open_journal
 from eqsat.batch.tree import Item, mirror
 from eqsat.batch.version import version
 from eqsat.batch.workers import Workers, open_workers
@@ -48,54 +49,34 @@ class Summary(NamedTuple):
         return f"<Summary of {self}>"
 
 
-def run_recipe(
-    recipe: Recipe,
-    inputs: Iterable[str],
-    out: str,
-    *,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-    timeout: float | None = None,
-    force: bool = False,
-    overwrite_inputs: bool = False,
-    progress: Progress | None = None,
-) -> Summary:
-    start = time.monotonic()
-    items = mirror(inputs, out, overwrite_inputs)
-    # A slip in a rule file must not fail every file, which would delete their old outputs.
-    require_loadable(recipe.settings.rules)
-    with open_workers(jobs, scheduler, timeout) as workers, open_journal(out) as journal:
-        _Batch(recipe, items, out, journal, force, progress).run(workers)
-    return Summary([journal.records[item.output] for item in items], time.monotonic() - start)
+@dataclass
+class Batch:
+    recipe: Recipe
+    out: str
+    jobs: int | None
+    scheduler: str | None
+    timeout: float | None
+    force: bool
+    progress: Progress | None
 
-
-class _Batch:
-    def __init__(
-        self,
-        recipe: Recipe,
-        items: Sequence[Item],
-        out: str,
-        journal: Journal,
-        force: bool,
-        progress: Progress | None,
-    ) -> None:
-        self.recipe = recipe
-        self.digest = recipe.digest()
-        self.items = items
-        self.out = out
-        self.journal = journal
-        self.force = force
-        self.progress = progress
+    def run(self, inputs: Iterable[str], overwrite_inputs: bool) -> Summary:
+        start = time.monotonic()
+        self.items = mirror(inputs, self.out, overwrite_inputs)
+        # A slip in a rule file must not fail every file, which would delete their old outputs.
+        require_loadable(self.recipe.settings.rules)
+        self.digest = self.recipe.digest()
         self.pending: dict[Future[Product], tuple[Item, str]] = {}
-
-    def run(self, workers: Workers) -> None:
-        self._remove_drafts()
-        for item in self.items:
-            self._start(item, workers)
-            while len(self.pending) >= _QUEUED_PER_WORKER * workers.size:
+        workers = open_workers(self.jobs, self.scheduler, self.timeout)
+        with workers, open_journal(self.out) as self.journal:
+            self._remove_drafts()
+            for item in self.items:
+                self._start(item, workers)
+                while len(self.pending) >= _QUEUED_PER_WORKER * workers.size:
+                    self._collect()
+            while self.pending:
                 self._collect()
-        while self.pending:
-            self._collect()
+        records = [self.journal.records[item.output] for item in self.items]
+        return Summary(records, time.monotonic() - start)
 
     def _remove_drafts(self) -> None:
         """A batch that was killed in the middle of a write has left one."""
@@ -110,14 +91,14 @@ class _Batch:
             contents = _read(item.input)
         except OSError as error:
             message = f"cannot read the file: {error.strerror or error}"
-            self._finish(item, None, _failure(item, "unreadable", message))
+            self._finish(item, None, failure(item.input, "unreadable", message))
             return
         digest = _sha256(contents)
         if done := self._already_done(item, digest):
             self.journal.records[item.output] = done
             self._announce(done)
         else:
-            self.pending[workers.submit(apply, self.recipe, item.input, contents)] = item, digest
+            self.pending[workers.submit(self.recipe.apply, item.input, contents)] = item, digest
 
     def _already_done(self, item: Item, digest: str) -> Record | None:
         last = self.journal.records.get(item.output)
@@ -146,7 +127,7 @@ class _Batch:
                 product = future.result()
             except WorkerLost as lost:
                 cause: Cause = "timeout" if isinstance(lost, TimedOut) else "crash"
-                product = _failure(item, cause, str(lost))
+                product = failure(item.input, cause, str(lost))
             self._finish(item, digest, product)
 
     def _finish(self, item: Item, digest: str | None, product: Product) -> None:
@@ -215,7 +196,3 @@ def _read(path: str) -> bytes:
 
 def _sha256(contents: bytes) -> str:
     return hashlib.sha256(contents).hexdigest()
-
-
-def _failure(item: Item, cause: Cause, message: str) -> Product:
-    return Product(None, cause, (Diagnostic(Location(item.input), message),))

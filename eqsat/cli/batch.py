@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import argparse
 import logging
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 
-from eqsat.batch.recipe import Passes, Recipe
+from eqsat.batch.recipe import Optimiser, Passes, Recipe
 from eqsat.batch.records import RECORDS, Record
-from eqsat.batch.run import Progress, run_recipe
-from eqsat.cli import numbers, opt
+from eqsat.batch.run import Batch, Progress
+from eqsat.cli import numbers
 from eqsat.cli import options as shared
-from eqsat.egraph.views import require_value_view
-from eqsat.targets.tpu.passes.pipeline import require_readers
 
 _USAGE = "%(prog)s INPUT... --out DIR [OPTIONS] -- opt|partition ARGUMENTS..."
 _ONE_FILE_ONLY = {
@@ -49,7 +47,7 @@ def main(arguments: list[str]) -> int:
     parser = build_parser()
     split = arguments.index("--") if "--" in arguments else len(arguments)
     command, *rest = arguments[split + 1 :] or [""]
-    if command not in _RECIPES:
+    if command not in ("opt", "partition"):
         if {"-h", "--help"} & {*arguments}:
             parser.print_help()
             return 0
@@ -58,55 +56,28 @@ def main(arguments: list[str]) -> int:
     if options.scheduler is not None:
         # Dask logs tracebacks of the failures that the batch reports in a line.
         logging.disable(logging.ERROR)
+    recipe, workers = _recipe(command, rest), (options.jobs, options.scheduler, options.timeout)
     with _progress() as progress:
-        summary = run_recipe(
-            _RECIPES[command](rest),
-            options.inputs,
-            options.out,
-            jobs=options.jobs,
-            scheduler=options.scheduler,
-            timeout=options.timeout,
-            force=options.force,
-            overwrite_inputs=options.overwrite_inputs,
-            progress=progress,
-        )
+        batch = Batch(recipe, options.out, *workers, options.force, progress)
+        summary = batch.run(options.inputs, options.overwrite_inputs)
     records = os.path.join(options.out, RECORDS).encode(errors="backslashreplace").decode()
     print(f"{summary}; records in {records}")
     return 1 if summary.failed else 0
 
 
-def _opt(arguments: list[str]) -> Recipe:
-    parser = opt.build_parser()
-    options = parser.parse_with_passes(arguments)
-    _refuse_single_files(parser, options)
-    step = Passes(
-        tuple(options.passes), options.syntax, options.split_input_file, options.verify_diagnostics
-    )
-    settings = shared.settings_from(parser, options)
-    require_readers(step.names, settings.rules)
-    return Recipe(step, settings)
-
-
-def _partition(arguments: list[str]) -> Recipe:
-    from eqsat.batch.optimiser import Optimiser
-    from eqsat.cli import partition
-
-    parser = partition.build_parser()
+def _recipe(command: str, arguments: list[str]) -> Recipe:
+    parser = import_module(f"eqsat.cli.{command}").build_parser()
     flags = parser.parse(arguments)
-    _refuse_single_files(parser, flags)
-    step = Optimiser(partition.options_from(flags), flags.syntax, flags.check)
-    settings = shared.settings_from(parser, flags)
-    require_value_view(settings.rules, step.options.placement, step.options.algebra)
-    return Recipe(step, settings)
-
-
-_RECIPES = {"opt": _opt, "partition": _partition}
-
-
-def _refuse_single_files(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     for name, message in _ONE_FILE_ONLY.items():
-        if getattr(options, name, None) != parser.get_default(name):
+        if getattr(flags, name, None) != parser.get_default(name):
             parser.error(message)
+    settings = shared.settings_from(parser, flags)
+    if command == "partition":
+        from eqsat.cli.partition import options_from
+
+        return Recipe(Optimiser(options_from(flags), flags.syntax, flags.check), settings)
+    step = Passes((*flags.passes,), flags.syntax, flags.split_input_file, flags.verify_diagnostics)
+    return Recipe(step, settings)
 
 
 @contextmanager

@@ -41,7 +41,7 @@ def build_parser() -> shared.Parser:
 
 def main(arguments: list[str]) -> int:
     parser = build_parser()
-    options = parser.parse_with_passes(arguments)
+    options = parser.parse(arguments)
     if options.draw is not None and not options.draw.lower().endswith((".dot", ".gv", ".svg")):
         parser.error("--draw needs a file that ends in .dot or .svg")
     if options.why_not is not None and (options.line or options.op or options.draw):

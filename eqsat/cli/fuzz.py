@@ -62,7 +62,7 @@ def build_parser() -> shared.Parser:
 
 def main(arguments: list[str]) -> int:
     parser = build_parser()
-    options = parser.parse_with_passes(arguments)
+    options = parser.parse(arguments)
     target = _target(parser, options)
     if options.replay is not None:
         return _replay(target, options.replay)

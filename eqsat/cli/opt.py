@@ -30,7 +30,7 @@ def _add_switch(parser: argparse.ArgumentParser, name: str, help: str) -> None:
 
 def main(arguments: list[str]) -> int:
     parser = build_parser()
-    options = parser.parse_with_passes(arguments)
+    options = parser.parse(arguments)
     settings = shared.settings_from(parser, options)
     require_readers(options.passes, settings.rules)
     outcome = optimise_text(

@@ -45,28 +45,18 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message}\n")
 
     def parse(self, arguments: list[str]) -> argparse.Namespace:
-        """Parse flags and files in any order."""
+        """Parse flags and files in any order. The flags that name passes become `passes`."""
+        named = {a: pass_name(a) for a in arguments if self._with_passes and a.startswith("-")}
+        passes = [named[argument] for argument in arguments if named.get(argument)]
+        arguments = [argument for argument in arguments if not named.get(argument)]
         for argument in takewhile("--".__ne__, arguments):
             if self._is_unknown_flag(argument):
                 self.error(self._unknown_flag_message(argument))
         # `parse_intermixed_args` loses a '--' that no file stands before.
         parse = self.parse_args if "--" in arguments else self.parse_intermixed_args
-        options = parse(arguments)
+        options = parse(arguments, argparse.Namespace(passes=passes))
         if mistake := paths.mistake(options):
             self.error(mistake)
-        return options
-
-    def parse_with_passes(self, arguments: list[str]) -> argparse.Namespace:
-        """Parse arguments among which pass flags stand. They become the list `passes`."""
-        passes, rest = [], []
-        for argument in arguments:
-            name = pass_name(argument) if argument.startswith("-") else None
-            if name is not None:
-                passes.append(name)
-            else:
-                rest.append(argument)
-        options = self.parse(rest)
-        options.passes = passes
         return options
 
     def _is_unknown_flag(self, argument: str) -> bool:

@@ -97,7 +97,7 @@ def _test(parser: shared.Parser, arguments: list[str]) -> int:
     add("--out", metavar="DIR", help="also write each counterexample into this folder")
     shared.add_rule_options(parser, testing.LIMITS)
     parser.set_defaults(examples=testing.EXAMPLES, time=testing.SECONDS)
-    options = _with_files(parser.parse_with_passes(arguments))
+    options = _with_files(parser.parse(arguments))
     settings = shared.settings_from(parser, options)
     results = testing.check_rules(
         settings, options.passes, options.examples, options.time, options.seed

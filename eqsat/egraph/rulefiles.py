@@ -36,6 +36,10 @@ class RuleOptions(NamedTuple):
     disabled: frozenset[str] = frozenset()
     edit: Callable[[RuleFile], RuleFile] | None = None
     """Changes each file before it is loaded, as `eqsat explain` does to trace the rules."""
+    copies: tuple[tuple[str, bytes], ...] = ()
+    """Paths and contents that stand in for files on disk. `self_contained` fills this."""
+    listing: tuple[tuple[str, str], ...] = ()
+    """Likewise, the name and the path of each file of `directory`."""
 
     @property
     def built_in_only(self) -> bool:
@@ -95,12 +99,17 @@ def rules_directory(options: RuleOptions) -> str:
 
 def built_in_files(names: Iterable[str], options: RuleOptions) -> list[RuleFile]:
     """The rule files with these names, given without their folder and `.egg`."""
-    folder = rules_directory(options)
-    paths = _shipped_paths() if options.directory is None else _paths(folder)
-    files = [read_rule_file(paths.get(n) or os.path.join(folder, f"{n}.egg")) for n in names]
+    folder, paths = rules_directory(options), _built_in_paths(options)
+    files = [_read(paths.get(n) or os.path.join(folder, f"{n}.egg"), options) for n in names]
     if options.directory is not None:
         files = [file._replace(is_edited=not _is_shipped(file)) for file in files]
     return files if options.edit is None else [options.edit(file) for file in files]
+
+
+def _built_in_paths(options: RuleOptions) -> dict[str, str]:
+    if options.directory is None:
+        return _shipped_paths()
+    return dict(options.listing) or _paths(options.directory)
 
 
 def _paths(folder: str) -> dict[str, str]:
@@ -140,12 +149,20 @@ def _is_shipped(file: RuleFile) -> bool:
 
 
 def user_files(options: RuleOptions) -> list[RuleFile]:
-    return [read_rule_file(path)._replace(is_users=True) for path in dict.fromkeys(options.files)]
+    return [_read(path, options)._replace(is_users=True) for path in dict.fromkeys(options.files)]
 
 
 def all_files(options: RuleOptions) -> list[RuleFile]:
     """Every built-in file, whichever pass it serves, and then the user's."""
-    return built_in_files(_paths(rules_directory(options)), options) + user_files(options)
+    return built_in_files(_built_in_paths(options), options) + user_files(options)
+
+
+def self_contained(options: RuleOptions) -> RuleOptions:
+    """Options for a worker, which may not have the user's files, or may have other ones."""
+    listing = {} if options.directory is None else _built_in_paths(options)
+    files = built_in_files(listing, options) + user_files(options)
+    copies = [(file.path, file.text.encode("utf-8", "surrogateescape")) for file in files]
+    return options._replace(copies=tuple(copies), listing=tuple(listing.items()))
 
 
 def unknown_rules(options: RuleOptions) -> list[str]:
@@ -154,6 +171,11 @@ def unknown_rules(options: RuleOptions) -> list[str]:
         return []
     known = {rule.name for file in all_files(options) for rule in file.rules}
     return sorted(options.disabled - known)
+
+
+def _read(path: str, options: RuleOptions) -> RuleFile:
+    copy = dict(options.copies).get(path)
+    return read_rule_file(path) if copy is None else parse_rules(path, copy)
 
 
 def read_rule_file(path: str) -> RuleFile:

@@ -12,13 +12,13 @@ from concurrent.futures import Executor
 from typing import TypeVar
 
 from eqsat.api import parse, print_module
-from eqsat.batch.rule_copies import RuleTexts, rule_texts
+from eqsat.egraph.rulefiles import self_contained
 from eqsat.egraph.views import require_value_view
 from eqsat.fuzz import subject
-from eqsat.fuzz.contracts import PIPELINES, PLAIN_PIPELINE, Programs
+from eqsat.fuzz.contracts import BASELINE, PIPELINES, Programs
 from eqsat.fuzz.judge import contracts_of
 from eqsat.fuzz.shards import Shard, Tally, run_shard, shrink_failure
-from eqsat.fuzz.target import Failure, Target
+from eqsat.fuzz.target import Target
 from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import EqsatError, Location, error_at
 from eqsat.targets.tpu.passes.pipeline import require_readers, run_pipeline
@@ -51,24 +51,26 @@ def run_campaign(
     """
     chosen = [_checked(each) for each in ([targets] if isinstance(targets, Target) else targets)]
     deadline = time.monotonic() + (math.inf if seconds is None else seconds)
-    planned = _until(deadline, plan(chosen, examples, seed))
-    shards = (each._replace(strategy=strategy, fail_fast=fail_fast) for each in planned)
+    shards = (
+        each._replace(strategy=strategy, fail_fast=fail_fast, seconds=deadline - time.monotonic())
+        for each in plan(chosen, examples, seed)
+    )
+    in_time = itertools.takewhile(lambda shard: shard.seconds > 0, shards)
     total = Tally()
-    for tally in _in_order(run_shard, shards, executor, workers):
+    for tally in _in_order(run_shard, in_time, executor, workers):
         total.add(tally)
         if progress is not None:
             progress(total)
         if fail_fast and total.failures:
             break
-    jobs = [(failure, rule_texts(failure.target.rules)) for failure in total.failures.values()]
-    shrunk = list(_in_order(_shrink, jobs, executor, workers))
+    shrunk = _in_order(shrink_failure, total.failures.values(), executor, workers)
     total.failures = dict(zip(total.failures, shrunk, strict=True))
     return total
 
 
 def plan(targets: Sequence[Target], examples: int | None, seed: int) -> Iterator[Shard]:
     """The shards of a campaign, which go to the targets by turns. Endless without `examples`."""
-    texts = [rule_texts(target.rules) for target in targets]
+    targets = [target._replace(rules=self_contained(target.rules)) for target in targets]
     for turn in itertools.count():
         whole_turn = SHARD_SIZE * len(targets)
         left = whole_turn if examples is None else min(examples - turn * whole_turn, whole_turn)
@@ -77,7 +79,7 @@ def plan(targets: Sequence[Target], examples: int | None, seed: int) -> Iterator
         for index, target in enumerate(targets):
             if count := len(range(index, left, len(targets))):
                 digest = hashlib.sha256(f"{seed} {target} {turn}".encode()).digest()
-                yield Shard(target, int.from_bytes(digest[:8]), count, rule_texts=texts[index])
+                yield Shard(target, int.from_bytes(digest[:8]), count)
 
 
 def every_target(like: Target) -> list[Target]:
@@ -115,7 +117,7 @@ def _checked(target: Target) -> Target:
         run_pipeline(empty, target.passes, settings, era)
     else:
         require_value_view(target.rules, *target.partition)
-        run_pipeline(empty, [*PLAIN_PIPELINE, SATURATE], settings, era)
+        run_pipeline(empty, [*BASELINE, SATURATE], settings, era)
     return target
 
 
@@ -124,17 +126,6 @@ def _probe(command: str, passes: Sequence[str], empty: Module) -> None:
     if reply.status or not reply.output.strip():
         said = reply.errors.strip().rpartition("\n")[2] or "it printed nothing"
         raise error_at(Location("--subject"), f"'{command}' fails on an empty function: {said}")
-
-
-def _until(deadline: float, shards: Iterable[Shard]) -> Iterator[Shard]:
-    for shard in shards:
-        if (left := deadline - time.monotonic()) <= 0:
-            return
-        yield shard._replace(seconds=left)
-
-
-def _shrink(job: tuple[Failure, RuleTexts]) -> Failure:
-    return shrink_failure(*job)
 
 
 def _in_order(

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from hypothesis import strategies as st
 
-from eqsat.fuzz import duties, strategies
+from eqsat.fuzz import postconditions as post
+from eqsat.fuzz import strategies
 from eqsat.fuzz.survey import Survey
 from eqsat.ir import types
 from eqsat.ir.core import Module, Operation, Syntax
@@ -36,7 +37,7 @@ from eqsat.targets.tpu.passes.registry import (
 )
 
 Programs = st.SearchStrategy[Module]
-Duty = Callable[[Survey, Survey], duties.Faults]
+Postcondition = Callable[[Survey, Survey], post.Faults]
 
 _NOT_IN_MHLO = re.compile(r"\*|!tf_type")
 
@@ -47,9 +48,9 @@ def _never(survey: Survey) -> bool:
 
 class Contract(NamedTuple):
     programs: Callable[[Syntax], Programs]
-    illegal: Duty = duties.nothing
+    illegal: Postcondition = post.nothing
     """What no version of the pass may leave."""
-    missed: Duty = duties.nothing
+    missed: Postcondition = post.nothing
     """What the built-in rules owe as well. Another command, or a user's rules, need not."""
     may_refuse: Callable[[Survey], bool] = _never
     """Whether a generated program, or what earlier passes made of it, gives cause to refuse."""
@@ -74,7 +75,7 @@ def _cannot_be_marked(survey: Survey) -> bool:
     return _has_strict_cluster(survey) or any(
         is_collective(inner.name) or is_device_only(inner.name, survey.table)
         for op in survey.ops
-        if is_marked(op) or survey.is_unsupported(op) or duties.handles_variant(op)
+        if is_marked(op) or survey.is_unsupported(op) or post.handles_variant(op)
         for inner in survey.with_callees(list(op.walk()), by_any_symbol=True)
     )
 
@@ -108,14 +109,14 @@ def _shape_needs_function(survey: Survey, cluster: Operation) -> bool:
 
 def _transfers_foreign_type(survey: Survey) -> bool:
     """mhlo has no variants, sends nothing of unknown rank, and receives only known shapes."""
-    transfers = survey.named(*duties.TRANSFERS)
+    transfers = survey.named(*post.TRANSFERS)
     sent = [value.type for op in transfers for value in op.operands]
     received = [value.type for op in transfers for value in op.results]
     return any(map(_NOT_IN_MHLO.search, sent + received)) or "?" in "".join(received)
 
 
 def _carries_foreign_type(survey: Survey) -> bool:
-    holders = {up for op in survey.named(*duties.TRANSFERS) for up in survey.ancestors(op)}
+    holders = {up for op in survey.named(*post.TRANSFERS) for up in survey.ancestors(op)}
     flow = [op for op in holders if op.name.endswith("Region")]
     ends = [block.operations[-1] for op in flow for block in op.blocks]
     values = [value for op in (*flow, *ends) for value in (*op.operands, *op.results)]
@@ -123,7 +124,7 @@ def _carries_foreign_type(survey: Survey) -> bool:
 
 
 def _cannot_be_threaded(survey: Survey) -> bool:
-    return _transfers_foreign_type(survey) or bool(duties.unthreadable(survey))
+    return _transfers_foreign_type(survey) or bool(post.unthreadable(survey))
 
 
 def _marked(syntax: Syntax) -> Programs:
@@ -143,37 +144,37 @@ def _extracted(syntax: Syntax) -> Programs:
 CONTRACTS = {
     WRAP: Contract(
         lambda syntax: strategies.clusters(nested=True, syntax=syntax),
-        duties.wrapped,
-        duties.launched_on_host,
+        post.wrapped,
+        post.launched_on_host,
         eras=(2022, 2024),
     ),
     HOIST: Contract(
         lambda syntax: strategies.clusters(host="launches", nested=True, syntax=syntax),
-        duties.hoisted,
+        post.hoisted,
         eras=(2022, 2024),
     ),
-    CLUSTER: Contract(_marked, missed=duties.grouped, eras=(2020, 2024), idempotent=False),
-    INLINE: Contract(lambda era: strategies.clusters(nested=True, syntax=era), duties.inlined),
+    CLUSTER: Contract(_marked, missed=post.grouped, eras=(2020, 2024), idempotent=False),
+    INLINE: Contract(lambda era: strategies.clusters(nested=True, syntax=era), post.inlined),
     MARK: Contract(
         lambda syntax: strategies.clusters(host="automatic", nested=True, syntax=syntax),
-        duties.marked,
-        duties.marked_sparingly,
+        post.marked,
+        post.marked_sparingly,
         _cannot_be_marked,
     ),
-    EXPANSION: Contract(_marked, missed=duties.expanded, same_side=False),
-    HEAD_TAIL: Contract(_marked, missed=duties.head_and_tail_taken, may_refuse=_shares_variant),
-    EXTRACT: Contract(_marked, duties.unmarked, may_refuse=_cannot_be_split, strict_order=False),
-    OUTLINE: Contract(_extracted, duties.outlined, may_refuse=_carries_foreign_type),
+    EXPANSION: Contract(_marked, missed=post.expanded, same_side=False),
+    HEAD_TAIL: Contract(_marked, missed=post.head_and_tail_taken, may_refuse=_shares_variant),
+    EXTRACT: Contract(_marked, post.unmarked, may_refuse=_cannot_be_split, strict_order=False),
+    OUTLINE: Contract(_extracted, post.outlined, may_refuse=_carries_foreign_type),
     TOKENS: Contract(
         lambda syntax: strategies.token_programs(syntax=syntax),
-        duties.legalised,
+        post.legalised,
         may_refuse=_cannot_be_threaded,
         eras=(2024, 2020),
     ),
-    SIMPLIFY: Contract(lambda _: strategies.token_graphs(), missed=duties.simplified),
-    SPMD: Contract(lambda _: strategies.dtensor_programs(), duties.pairs_lowered, idempotent=False),
+    SIMPLIFY: Contract(lambda _: strategies.token_graphs(), missed=post.simplified),
+    SPMD: Contract(lambda _: strategies.dtensor_programs(), post.pairs_lowered, idempotent=False),
     LOWER: Contract(
-        lambda _: strategies.dtensor_programs(expanded=True), duties.pairs_lowered, idempotent=False
+        lambda _: strategies.dtensor_programs(expanded=True), post.pairs_lowered, idempotent=False
     ),
     SATURATE: Contract(
         lambda _: strategies.clusters(algebra=True), idempotent=False, same_side=False
@@ -182,18 +183,18 @@ CONTRACTS = {
 
 PARTITION = Contract(
     lambda syntax: strategies.clusters(host="automatic", algebra=True, syntax=syntax),
-    duties.unmarked,
+    post.unmarked,
     strict_order=False,
     same_side=False,
 )
 
-PLAIN_PIPELINE = (MARK, HEAD_TAIL, EXTRACT)
+BASELINE = (MARK, HEAD_TAIL, EXTRACT)
 
 PIPELINES = (
     (WRAP, HOIST),
     (HOIST, WRAP),
     (MARK, EXPANSION, HEAD_TAIL, EXTRACT),
-    (*PLAIN_PIPELINE, OUTLINE, TOKENS, SIMPLIFY),
+    (*BASELINE, OUTLINE, TOKENS, SIMPLIFY),
     (SPMD, LOWER),
 )
 """The sequences that a campaign over everything runs, besides each pass alone."""

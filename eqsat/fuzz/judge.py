@@ -6,13 +6,14 @@ import re
 import textwrap
 import traceback
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NoReturn
 
 from eqsat.api import parse
 from eqsat.egraph.rulefiles import rules_directory
 from eqsat.egraph.saturation import Statistics
 from eqsat.fuzz import subject
-from eqsat.fuzz.contracts import CONTRACTS, PARTITION, PLAIN_PIPELINE, Contract, Duty
+from eqsat.fuzz.contracts import BASELINE, CONTRACTS, PARTITION, Contract, Postcondition
 from eqsat.fuzz.survey import Survey
 from eqsat.fuzz.target import Outcome, Partition, Target
 from eqsat.ir.core import Module
@@ -38,9 +39,9 @@ _OWN_FAULT = re.compile(r"eqsat\.(egraph\.\w+|ir\.(verifier|structure))")
 """An error from these modules is about what the rules made, and not about the input."""
 
 
-class _Settled(Exception):
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome = outcome
+@dataclass
+class _Decided(Exception):
+    outcome: Outcome
 
 
 def contracts_of(target: Target) -> list[Contract]:
@@ -83,26 +84,22 @@ def gist(message: str) -> str:
     )
 
 
+@dataclass
 class _Trial:
-    """One program under one target. A step that settles the outcome raises `_Settled`."""
+    """One program under one target. A step that decides the outcome raises `_Decided`."""
 
-    def __init__(
-        self,
-        target: Target,
-        program: Module,
-        generated: bool,
-        repeat: bool,
-        statistics: Statistics | None,
-    ) -> None:
-        self.target = target
-        self.program = program
-        self.statistics = statistics
-        self.contracts = contracts_of(target)
-        self.is_exact = not target.rules.files and target.subject is None
+    target: Target
+    program: Module
+    generated: bool
+    repeat: bool
+    statistics: Statistics | None
+    output: str = ""
+
+    def __post_init__(self) -> None:
+        self.contracts = contracts_of(self.target)
+        self.is_exact = not self.target.rules.files and self.target.subject is None
         """Only built-in rules run, so more is known of the result than its meaning."""
-        self.must_accept = generated and not target.rules.files
-        self.repeats = repeat and self.is_exact
-        self.output = ""
+        self.repeat &= self.is_exact
 
     def outcome(self, reply: subject.Reply | None) -> Outcome:
         try:
@@ -110,19 +107,19 @@ class _Trial:
                 if reply is not None:
                     return self._judge_reply(reply)
                 return self._judge_partition() if self.target.partition else self._judge_passes()
-        except _Settled as settled:
-            return settled.outcome
+        except _Decided as decided:
+            return decided.outcome
         except Exception as error:
             kind = f"crash: {type(error).__name__}"
             return Outcome("failed", kind, traceback.format_exc().rstrip(), self.output)
 
     def _fail(self, kind: str, message: object) -> NoReturn:
-        raise _Settled(Outcome("failed", kind, str(message), self.output))
+        raise _Decided(Outcome("failed", kind, str(message), self.output))
 
     def _refuse(self, message: str, has_cause: bool) -> NoReturn:
-        if self.must_accept and not has_cause:
+        if self.generated and not self.target.rules.files and not has_cause:
             self._fail(f"refused: {gist(message)}", message)
-        raise _Settled(Outcome("refused", gist(message), message))
+        raise _Decided(Outcome("refused", gist(message), message))
 
     def _blame(self, error: EqsatError, has_cause: bool) -> NoReturn:
         *_, (frame, _) = traceback.walk_tb(error.__traceback__)
@@ -133,8 +130,8 @@ class _Trial:
     def _survey(self, module: Module) -> Survey:
         return Survey(module, self.target.ops)
 
-    def _hold(self, duty: Duty, before: Module, after: Module) -> None:
-        for op, fault in duty(self._survey(before), self._survey(after)):
+    def _hold(self, postcondition: Postcondition, before: Module, after: Module) -> None:
+        for op, fault in postcondition(self._survey(before), self._survey(after)):
             self.output = self.output or print_module(after)
             self._fail(f"illegal: {fault}", after.diagnose(op, f"'{op.name}' op {fault}"))
 
@@ -187,7 +184,7 @@ class _Trial:
                 self._hold(contract.missed, before, module)
         result = self._reread(print_module(module))
         outcome = self._compare(result)
-        if self.repeats:
+        if self.repeat:
             self._repeat(result)
         return outcome
 
@@ -212,16 +209,14 @@ class _Trial:
         try:
             found = self._partition(self.target.settings(self.statistics))
         except EqsatError as error:
-            self._blame(error, self._plain_pipeline_refuses())
+            self._blame(error, self._baseline_refuses())
         self._hold(PARTITION.illegal, self.program, found.module)
         outcome = self._compare(self._reread(print_module(found.module)))
-        ours, plain = found.traffic.cost, found.baseline.cost
-        if ours > plain:
-            self._fail("cost", f"the plan costs {ours}, and the plain pipeline's {plain}")
-        if (
-            self.repeats
-            and print_module(self._partition(self.target.settings()).module) != self.output
-        ):
+        ours, baseline = found.traffic.cost, found.baseline.cost
+        if ours > baseline:
+            self._fail("cost", f"the plan costs {ours}, and the baseline {baseline}")
+        again = self._partition(self.target.settings()) if self.repeat else None
+        if again and print_module(again.module) != self.output:
             self._fail(_UNSTABLE, "a second run gives another plan")
         return outcome
 
@@ -232,6 +227,6 @@ class _Trial:
         options = Options(placement, algebra, self.target.strict_order)
         return partition_with(self.program, options, settings, self.program.syntax)
 
-    def _plain_pipeline_refuses(self) -> bool:
-        plain = Target(PLAIN_PIPELINE, syntax=self.program.syntax, ops=self.target.ops)
-        return judge(plain, [self.program], repeat=False)[0].status == "refused"
+    def _baseline_refuses(self) -> bool:
+        baseline = Target(BASELINE, syntax=self.program.syntax, ops=self.target.ops)
+        return judge(baseline, [self.program], repeat=False)[0].status == "refused"

@@ -6,16 +6,13 @@ import math
 import random
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
-from unittest import mock
 
 import hypothesis
 from hypothesis import strategies as st
 
 from eqsat.api import parse
-from eqsat.batch.rule_copies import RuleTexts, local_rules
 from eqsat.egraph.saturation import Statistics
 from eqsat.fuzz.contracts import Programs
 from eqsat.fuzz.judge import REPEATS, contracts_of, in_era, judge
@@ -27,7 +24,8 @@ from eqsat.ir.diagnostics import EqsatError
 from eqsat.syntax import print_module
 
 _SHRINK_BATCH = 24
-_MOST_BARREN_RUNS = 5
+_CHOICE_BYTES = 1 << 14
+_MOST_BARREN_DRAWS = 200
 _REPEAT_EVERY = 5
 """One program in so many is also transformed again, which triples its cost."""
 
@@ -39,7 +37,6 @@ class Shard(NamedTuple):
     strategy: Callable[[], Programs] | None = None
     """Makes the caller's own strategy."""
     seconds: float = math.inf
-    rule_texts: RuleTexts = ()
     fail_fast: bool = False
 
 
@@ -80,92 +77,57 @@ def programs_for(target: Target) -> Programs:
 def draw(strategy: Programs, seed: int, count: int) -> list[Module]:
     """Different programs from a seed: `count` of them, unless the strategy runs out.
 
-    After its tenth example, Hypothesis spends four in five on near copies of earlier ones. Many
-    short runs give more variety.
+    Hypothesis's own search repeats itself, and draws on the constants of whichever modules are
+    loaded. So it only decodes random bytes here, as it would for any other fuzzer.
     """
     drawn: dict[str, Module] = {}
 
-    @hypothesis.settings(
-        hypothesis.settings.get_profile("default"),
-        max_examples=9,
-        phases=[hypothesis.Phase.generate],
-        database=None,
-        deadline=None,
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
+    @hypothesis.settings(hypothesis.settings.get_profile("default"), database=None)
     @hypothesis.given(strategy)
     def collect(module: Module) -> None:
-        if len(drawn) >= count:
-            return
         # Messages must name the lines of the program as it will be written out.
         if not isinstance(module, Drawn):
             module = parse(print_module(module), PROGRAM).replace(syntax=module.syntax)
         drawn.setdefault(module.source.text, module)
 
-    seeds, barren_runs = random.Random(seed), 0
-    with _without_local_constants():
-        while len(drawn) < count and barren_runs < _MOST_BARREN_RUNS:
-            known = len(drawn)
-            hypothesis.seed(seeds.getrandbits(64))(collect)()
-            barren_runs = barren_runs + 1 if len(drawn) == known else 0
+    decode = collect.hypothesis.fuzz_one_input  # type: ignore[attr-defined]
+    choices, barren = random.Random(seed), 0
+    while (known := len(drawn)) < count and barren < _MOST_BARREN_DRAWS:
+        decode(choices.randbytes(_CHOICE_BYTES))
+        barren = barren + 1 if len(drawn) == known else 0
     return list(drawn.values())
 
 
-@contextmanager
-def _without_local_constants() -> Iterator[None]:
-    """Hypothesis draws on constants in the modules that happen to be loaded, which differ from one
-    process to the next, and caches them in the current folder. It has no setting against that."""
-    providers = getattr(hypothesis.internal.conjecture, "providers", None)
-    with mock.patch.object(
-        providers or mock.Mock(), "is_local_module_file", lambda _: False, create=True
-    ):
-        yield
-
-
 def run_shard(shard: Shard) -> Tally:
-    deadline = time.monotonic() + shard.seconds
-    strategy = shard.strategy() if shard.strategy else programs_for(shard.target)
+    target, deadline = shard.target, time.monotonic() + shard.seconds
+    strategy = shard.strategy() if shard.strategy else programs_for(target)
     programs = draw(strategy, shard.seed, shard.examples)
     tally, statistics, generated = Tally(), Statistics(), shard.strategy is None
-    with local_rules(shard.target.rules, shard.rule_texts) as (rules, originals):
-        target = shard.target._replace(rules=rules)
-        for index, batch in enumerate([programs] if target.subject else [[p] for p in programs]):
-            repeat = index % _REPEAT_EVERY == 1
-            outcomes = judge(target, batch, generated, repeat, statistics)
-            for program, outcome in zip(batch, outcomes, strict=True):
-                tally.outcomes[str(target), outcome.status, outcome.kind] += 1
-                if outcome.status == "failed":
-                    exact = shard.target._replace(syntax=in_era(target, program).syntax)
-                    tally.keep(Failure(exact, program.source.text, outcome, generated))
-            if time.monotonic() > deadline or (shard.fail_fast and tally.failures):
-                break
-    for name, count in (+statistics.matches).items():
-        # A rule without a name goes by its file and line.
-        path, colon, line = name.partition(":")
-        tally.firings[originals.get(path, path) + colon + line] = count
+    for index, batch in enumerate([programs] if target.subject else [[p] for p in programs]):
+        outcomes = judge(target, batch, generated, index % _REPEAT_EVERY == 1, statistics)
+        for program, outcome in zip(batch, outcomes, strict=True):
+            tally.outcomes[str(target), outcome.status, outcome.kind] += 1
+            if outcome.status == "failed":
+                exact = target._replace(syntax=in_era(target, program).syntax)
+                tally.keep(Failure(exact, program.source.text, outcome, generated))
+        if time.monotonic() > deadline or (shard.fail_fast and tally.failures):
+            break
+    tally.firings += statistics.matches
     return tally
 
 
-def shrink_failure(failure: Failure, rule_texts: RuleTexts = ()) -> Failure:
+def shrink_failure(failure: Failure) -> Failure:
     """A program that fails in the same way, from which no edit can take more."""
-    with local_rules(failure.target.rules, rule_texts) as (rules, _):
-        target, smallest = failure.target._replace(rules=rules), [failure]
+    target, found = failure.target, {failure.program: failure.outcome}
 
-        def still_fails(programs: Sequence[Module]) -> list[bool]:
-            outcomes = judge(
-                target, programs, failure.is_generated, failure.outcome.kind in REPEATS
-            )
-            same = [each[:2] == failure.outcome[:2] for each in outcomes]
-            smallest.extend(
-                failure._replace(program=program.source.text, outcome=outcome)
-                for program, outcome, fails in zip(programs, outcomes, same, strict=True)
-                if fails
-            )
-            return same
+    def still_fails(programs: Sequence[Module]) -> list[bool]:
+        outcomes = judge(target, programs, failure.is_generated, failure.outcome.kind in REPEATS)
+        found.update(zip([each.source.text for each in programs], outcomes, strict=True))
+        return [each[:2] == failure.outcome[:2] for each in outcomes]
 
-        try:
-            module = in_era(target, parse(failure.program, PROGRAM))
-        except EqsatError:
-            return failure
-        text = shrink(module, still_fails, _SHRINK_BATCH if target.subject else 1).source.text
-    return next(each for each in smallest if each.program == text)
+    try:
+        module = in_era(target, parse(failure.program, PROGRAM))
+    except EqsatError:
+        return failure
+    text = shrink(module, still_fails, _SHRINK_BATCH if target.subject else 1).source.text
+    return failure._replace(program=text, outcome=found[text])

@@ -1,7 +1,10 @@
 """Campaigns: what they catch, and that where they run changes nothing."""
 
+import os
 import pickle
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -28,9 +31,13 @@ def test_a_pass_that_does_nothing_breaks_its_contract(name):
     contract, rare = CONTRACTS[name], (EXPANSION, INLINE)
     surveys = [
         Survey(each, BUILT_IN_OPS)
-        for each in draw(programs_for(Target((name,))), 0, 100 if name in rare else 15)
+        for each in draw(programs_for(Target((name,))), 0, 200 if name in rare else 15)
     ]
-    assert any(list(duty(s, s)) for s in surveys for duty in (contract.illegal, contract.missed))
+    assert any(
+        list(postcondition(s, s))
+        for s in surveys
+        for postcondition in (contract.illegal, contract.missed)
+    )
 
 
 def test_every_mutant_still_fits_its_rule():
@@ -78,6 +85,19 @@ def test_an_executor_changes_nothing():
         shared = run_campaign(targets, examples=12, seed=3, executor=executor, workers=2)
     assert vars(shared) == vars(alone)
     assert vars(run_campaign(targets, examples=12, seed=4)) != vars(alone)
+
+
+def test_a_seed_gives_the_same_programs_in_any_process_and_leaves_no_file(tmp_path):
+    (tmp_path / "constants.py").write_text(f"ALL = {[bytes([n] * 23) for n in range(256)]}")
+    script = (
+        "import constants; from eqsat.fuzz import shards, strategies;"
+        "print(shards.draw(strategies.modules(), 5, 20), end='')"
+    )
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-B", "-c", script]
+    printed = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+    assert printed == str(draw(strategies.modules(), 5, 20))
+    assert os.listdir(tmp_path) == ["constants.py"]
 
 
 def test_a_shard_carries_its_rule_files(tmp_path):

@@ -144,7 +144,7 @@ def test_ctrl_c_keeps_the_failures_found_so_far(tmp_path, monkeypatch, capsys):
     def interrupt(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("eqsat.fuzz.campaign._shrink", interrupt)
+    monkeypatch.setattr("eqsat.fuzz.campaign.shrink_failure", interrupt)
     assert (
         main(["fuzz", WRAP, "--disable-rule", "wrap", "--examples", "8", "--out", "found"]) == 130
     )
