@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
 from eqsat.egraph.value_graph import Node
-from eqsat.ir import types
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.partition.cost import CostModel
 from eqsat.partition.problem import AFTER, DEVICE, HOST, Problem, Side
 from eqsat.partition.target import Machine
-
-_CHANGE = 1e-3
-"""What any change to the source costs, so that one which gains nothing is not made."""
 
 
 class Kind(Enum):
@@ -60,18 +56,8 @@ class ENode(NamedTuple):
     """Those that offered it, if they were traced."""
 
 
-class Offer(NamedTuple):
-    """A node of rules/schema/placement.egg, by its constructor."""
-
-    name: str
-    subject: Node | EClass | None = None
-    """The node to compute, or the class that it takes."""
-    texts: tuple[str, ...] = ()
-    rules: tuple[str, ...] = ()
-
-
 class PlacementGraph:
-    """Made in two steps: the fixed ops ask for values, and `fill` adds the rules' answers."""
+    """Made in two steps: the fixed ops ask for values, and offers.py adds the rules' answers."""
 
     def __init__(self, problem: Problem, machine: Machine, model: CostModel) -> None:
         self.problem, self.machine, self.model = problem, machine, model
@@ -98,7 +84,6 @@ class PlacementGraph:
         """By class. A `Value` is one from outside, which needs no op."""
         self._in_view = set(values.class_of)
         self._shared: dict[object, int] = {}
-        self._unexpanded: list[int] = []
         self.home: dict[Value, tuple[Side, Block, int | None]] = {
             value: (DEVICE, block, None) for block in shape.owner for value in block.arguments
         }
@@ -108,7 +93,7 @@ class PlacementGraph:
                 self.origins[values.node_of[op]].append(op)
             elif not (op.results and op.results[0] in problem.constants):
                 block = shape.block_of[op]
-                run = self.run_of[op] = self._add(EClass(side, block))
+                run = self.run_of[op] = self.add(EClass(side, block))
                 self.home.update(dict.fromkeys(op.results, (min(side, DEVICE), block, run)))
         for value, op in problem.constants.items():
             if value in self._in_view:
@@ -127,7 +112,7 @@ class PlacementGraph:
         returned = shape.root.operations[-1].operands
         for result, value in zip(shape.cluster.results, returned, strict=True):
             if result in problem.wanted:
-                self.results[result] = self._add(EClass(AFTER, shape.root, self.number(value)))
+                self.results[result] = self.add(EClass(AFTER, shape.root, self.number(value)))
                 self.roots.append(self.results[result])
 
     def number(self, value: Value) -> int:
@@ -166,7 +151,7 @@ class PlacementGraph:
         return home is not None and home[:2] == (side, block) and value not in self._in_view
 
     def find(self, value: Value, side: Side, block: Block) -> int:
-        return self._class(EClass(side, block, self.number(value)))
+        return self.class_of(EClass(side, block, self.number(value)))
 
     def type_of(self, eclass: int) -> str:
         """A signal has none."""
@@ -181,20 +166,19 @@ class PlacementGraph:
             return next(here, ops[0] if ops else None)
         return node.subject if isinstance(node.subject, Operation) else None
 
-    def _add(self, eclass: EClass, *nodes: ENode) -> int:
+    def add(self, eclass: EClass, *nodes: ENode) -> int:
         self.classes.append(eclass)
         self.nodes.append([*nodes])
         return len(self.classes) - 1
 
-    def _class(self, eclass: EClass) -> int:
+    def class_of(self, eclass: EClass) -> int:
         if eclass not in self.index:
-            self.index[eclass] = self._add(eclass)
-            self._unexpanded.append(self.index[eclass])
+            self.index[eclass] = self.add(eclass)
         return self.index[eclass]
 
-    def _once(self, key: object, eclass: EClass, node: ENode) -> int:
+    def shared(self, key: object, eclass: EClass, node: ENode) -> int:
         if key not in self._shared:
-            self._shared[key] = self._add(eclass, node)
+            self._shared[key] = self.add(eclass, node)
         return self._shared[key]
 
     def _needs(self, values: Sequence[Value], side: Side, block: Block) -> list[int]:
@@ -216,99 +200,15 @@ class PlacementGraph:
             children.append(self._signal(UP if side is HOST else DOWN, earlier, block, [earlier]))
         if op in effects.waits_for_entry:
             children.append(self._signal(UP, block, block, []))
-        work = self.machine.host_work(op) if side is HOST else 0
+        work = self.problem.work.get(op, self.machine.host_work(op)) if side is HOST else 0
         return ENode(RUN, tuple(children), work * self.model.host_byte * self.runs(block), op)
 
     def _signal(self, kind: Kind, key: Operation | Block, block: Block, of: list[Operation]) -> int:
         node = ENode(kind, tuple([self.run_of[op] for op in of]))
-        return self._once((kind, key), EClass(HOST if kind is UP else DEVICE, block), node)
+        return self.shared((kind, key), EClass(HOST if kind is UP else DEVICE, block), node)
 
     def _finish(self, block: Block) -> None:
         if block is not self.shape.root:
             self.roots += self._needs(block.operations[-1].operands, DEVICE, block)
         if fenced := [op for op in block.operations if op in self.problem.effects.holds_up_exit]:
             self.roots.append(self._signal(DOWN, block, block, fenced))
-
-    def fill(self, offers: Mapping[EClass | Value, Sequence[Offer]]) -> None:
-        """Price what the rules offer for each result and value, as far as the roots reach."""
-        self._given: defaultdict[EClass, list[ENode]] = defaultdict(list)
-        for value, (side, block, run) in self.home.items():
-            if (number := self.values.class_of.get(value)) is not None:
-                node = ENode(TAKE, () if run is None else (run,), 0, value)
-                self._given[EClass(side, block, number)].append(node)
-        for value in self.shape.outer_values:
-            for side in (HOST, DEVICE):
-                node = ENode(TAKE, (), 0, value)
-                if self.problem.outer.get(value, side) is not side:
-                    node = self._crossing(node, value.type, 1)
-                self._given[EClass(side, self.shape.root, self.number(value))].append(node)
-        self._unexpanded.reverse()
-        for result, eclass in self.results.items():
-            self._expand(eclass, offers.get(result, ()))
-        while self._unexpanded:
-            eclass = self._unexpanded.pop()
-            self._expand(eclass, offers.get(self.classes[eclass], ()))
-        self._given.clear()
-
-    def _expand(self, eclass: int, offers: Sequence[Offer]) -> None:
-        here = self.classes[eclass]
-        if here.value in self.constants and here.side is not AFTER:
-            self.nodes[eclass].append(ENode(CONSTANT))
-        for offer in offers:
-            nodes = self._given[here] if offer.name == "Given" else [self._priced(here, offer)]
-            self.nodes[eclass] += [
-                n._replace(rules=offer.rules) if offer.rules else n for n in nodes
-            ]
-
-    def _priced(self, here: EClass, offer: Offer) -> ENode:
-        name, subject, model = offer.name, offer.subject, self.model
-        if isinstance(subject, Node):
-            return self._compute(here, subject, self.problem.traits[subject].work)
-        assert subject is not None and here.value is not None
-        source, type, runs = (
-            self._class(subject),
-            self.values.types[here.value],
-            self.runs(here.block),
-        )
-        if name in ("Inherit", "Return"):
-            return ENode(INHERIT if name == "Inherit" else RETURN, (source,))
-        if name == "WriteBack":
-            together, each = model.write_back_prices()
-            # All write-backs share one transfer, which wins a tie with a round trip.
-            fee = self._fee(name, here.block, together * 0.999)
-            return self._crossing(ENode(RETURN, (source, fee), each), type, 1)
-        if name == "Converted":
-            return self._converted(here, subject, *offer.texts)
-        node = self._crossing(ENode(UP if here.side is HOST else DOWN, (source,)), type, runs)
-        if name == "Transfer":
-            return node
-        fee = self._fee((here.side, type), here.block, (model.tensor + _CHANGE) * runs)
-        saved = model.tensor - 2 * model.priced_bytes(type) * model.host_byte
-        return node._replace(children=(source, fee), cost=node.cost - saved * runs, is_new=True)
-
-    def _compute(self, here: EClass, node: Node, work: int) -> ENode:
-        children = tuple([self._class(here._replace(value=operand)) for operand in node.operands])
-        cost = self.values.costs.get(node, 0) + (here.side is HOST) * work * self.model.host_byte
-        is_new = (node, here.side, here.block) not in self.written
-        cost = cost * self.runs(here.block) + _CHANGE * is_new
-        return ENode(COMPUTE, children, cost, node, 0, is_new)
-
-    def _converted(self, here: EClass, source: EClass, name: str, element: str) -> ENode:
-        assert here.value is not None
-        type = self.values.types[here.value]
-        narrow = type.replace(f"{types.element_type(type)}>", f"{element}>")
-        number = self.values.add_class(narrow)
-        op = Operation(name, [Value(type)], [Value(narrow)])
-        work = self.machine.host_work(op)
-        sent, got = source._replace(value=number), here._replace(value=number)
-        encode = self._compute(sent, Node(name, (here.value,), "{}", narrow), work)
-        self.index[sent] = self._add(sent, encode)
-        self.index[got] = self._add(got, self._priced(got, Offer("Transfer", sent)))
-        return self._compute(here, Node(name, (number,), "{}", type), work)
-
-    def _crossing(self, node: ENode, type: str, runs: float) -> ENode:
-        cost = node.cost + self.model.crossing(type) * runs
-        return node._replace(cost=cost, bytes=self.model.priced_bytes(type) * runs)
-
-    def _fee(self, key: object, block: Block, price: float) -> int:
-        return self._once((key, block), EClass(AFTER, block), ENode(FEE, (), price))

@@ -1,27 +1,39 @@
-"""The placement view of rules/schema/placement.egg: facts go in, and offers come out."""
+"""Running the placement rules, and adding what they offer to a graph as nodes with prices."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from eqsat.egraph.database import Snapshot
-from eqsat.egraph.facts import Facts
+from eqsat.egraph.placement import saturated_placement
 from eqsat.egraph.rulefiles import RuleOptions
+from eqsat.egraph.saturation import Limits, Statistics
 from eqsat.egraph.value_graph import Node
 from eqsat.ir import types
-from eqsat.ir.core import Block, Value
-from eqsat.ir.diagnostics import Location, error_at
-from eqsat.partition.cost import static_bytes
-from eqsat.partition.graph import EClass, Offer, PlacementGraph
-from eqsat.partition.problem import DEVICE, HOST, Options, Side
+from eqsat.ir.core import Block, Operation, Value
+from eqsat.ir.diagnostics import EqsatError, Location, error_at
+from eqsat.partition.facts import PlacementFacts
+from eqsat.partition.graph import EClass, ENode, Kind, PlacementGraph
+from eqsat.partition.problem import AFTER, DEVICE, HOST, Options, Side
 
 _SIDES = {"host": HOST, "device": DEVICE}
 _TERMS = ("Inherit", "Given", "Compute", "Transfer", "InVector", "Converted", "Return", "WriteBack")
 """Of two nodes that are as good, the first in this order is taken."""
+_CHANGE = 1e-3
+"""What any change to the source costs, so that one which gains nothing is not made."""
 
-Makers = Callable[[tuple[Hashable, ...]], tuple[str, ...]]
-"""The rules that built a term, given as its constructor and then its fields."""
+
+class _Offer(NamedTuple):
+    constructor: str
+    fields: Sequence[Any]
+    """With each `On` as an `EClass`."""
+    rules: tuple[str, ...]
+
+
+_Offers = defaultdict[EClass | Value, list[_Offer]]
+"""For each value on a side, and for each result of a cluster."""
 
 
 def rule_files(options: Options, rules: RuleOptions) -> list[str]:
@@ -31,178 +43,152 @@ def rule_files(options: Options, rules: RuleOptions) -> list[str]:
     return names + ["free"] * is_free + ["packing"] * (is_free and options.algebra)
 
 
-class PlacementView:
-    """All the clusters of a program share one e-graph, in which they have no number in common."""
-
-    def __init__(self, graphs: Sequence[PlacementGraph]) -> None:
-        self.facts = Facts()
-        self._graphs = graphs
-        self._blocks: dict[int, tuple[PlacementGraph, Block, int]] = {}
-        """Each with its graph, and what is added to the numbers of that graph's values."""
-        self._nodes: dict[int, tuple[PlacementGraph, Node]] = {}
-        self._results: dict[int, Value] = {}
-        shift = 0
-        for graph in graphs:
-            blocks = {block: len(self._blocks) + i for i, block in enumerate(graph.shape.owner)}
-            self._blocks.update({number: (graph, b, shift) for b, number in blocks.items()})
-            self._add_program(graph, blocks, shift)
-            self._add_nodes(graph, blocks, shift)
-            shift += len(graph.values.types)
-
-    def _add_program(self, graph: PlacementGraph, blocks: dict[Block, int], shift: int) -> None:
-        facts, problem, shape, machine = self.facts, graph.problem, graph.shape, graph.machine
-        root, class_of = blocks[shape.root], graph.values.class_of
-        for block, number in blocks.items():
-            if (outer := shape.parent(block)) is not None:
-                facts["inside"].append((number, blocks[outer]))
-                sides = ("device", "host") if machine.has_host_program else ("device",)
-                facts["keeps-values"].extend([(side, number) for side in sides])
-        for result, eclass in graph.results.items():
-            number, value = len(self._results), graph.classes[eclass].value or 0
-            self._results[number] = result
-            facts["returned-to"].append((number, str(problem.wanted[result]), root, shift + value))
-            if machine.has_host_program and result not in problem.from_device:
-                facts["may-write-back"].append((number,))
-        outer_values = {graph.number(value): value for value in shape.outer_values}
-        for side, block, each in graph.index:
-            if each is not None and each not in graph.constants:
-                facts["needed-on"].append((str(side), blocks[block], shift + each))
-        homes = [(class_of[v], home[:2]) for v, home in graph.home.items() if v in class_of]
-        homes += [(n, (side, shape.root)) for n in outer_values for side in (HOST, DEVICE)]
-        for number, (side, block) in homes:
-            if number not in graph.constants:
-                facts["given-on"].append((str(side), blocks[block], shift + number))
-                facts["defined-in"].append((shift + number, blocks[block]))
-                lives = problem.outer.get(outer_values[number]) if number in outer_values else side
-                if lives is HOST:
-                    facts["from-host"].append((shift + number,))
-        closed = {class_of.get(value) for value in problem.made_on_device}
-        for number, type in enumerate(graph.values.types):
-            if number in graph.constants:
-                continue
-            facts["value-element"].append((shift + number, types.element_type(type)))
-            if (size := static_bytes(type)) is not None:
-                facts["value-bytes"].append((shift + number, size))
-            if number not in outer_values and machine.can_cross(type):
-                facts["may-enter"].append(("host", shift + number))
-                if number not in closed:
-                    facts["may-enter"].append(("device", shift + number))
-                if machine.can_pack(type):
-                    facts["packable"].append((shift + number,))
-        near = [op for op, side in shape.side.items() if side is not DEVICE and problem.traits]
-        touched = [class_of.get(v) for op in near for v in (*shape.operands(op), *op.results)]
-        touched = [n for n in dict.fromkeys(touched) if n not in graph.constants]
-        facts["at-host-op"].extend([(shift + n,) for n in touched if n is not None])
-
-    def _add_nodes(self, graph: PlacementGraph, blocks: dict[Block, int], shift: int) -> None:
-        facts, shape, limit = self.facts, graph.shape, graph.model.max_moved_bytes
-        nests = len(blocks) > 1
-        given = {*graph.constants, *map(graph.number, shape.outer_values)}
-        own_work: defaultdict[str, int] = defaultdict(lambda: -1)
-        for node, side, _ in graph.written if limit is not None else ():
-            if side is HOST and node in graph.problem.traits:
-                own_work[node.name] = max(own_work[node.name], graph.problem.traits[node].work)
-        for value, nodes in enumerate(graph.values.nodes):
-            for node in () if value in given else nodes:
-                places = [
-                    (shape.side[op], shape.block_of[op]) for op in graph.origins.get(node, ())
-                ]
-                facts["defined-in"].extend([(shift + value, blocks[b]) for _, b in places if nests])
-                if value in node.operands:
-                    continue
-                n, traits = len(self._nodes), graph.problem.traits[node]
-                self._nodes[n] = graph, node
-                facts["computes"].append((n, node.name, shift + value))
-                operands = [x for x in node.operands if x not in graph.constants]
-                facts["op-operand"].extend([(n, shift + x) for x in operands])
-                facts["written-on"].extend([(n, str(side), blocks[b]) for side, b in places])
-                facts["op-work"].append((n, min(traits.work, 2**62)))
-                facts["lacks-kernel"].extend([(n, str(side)) for side in traits.lacks_kernel])
-                sides = {side for side, _ in places}
-                # A form of the host's own op that takes no more work than that has not moved.
-                allowed = own_work[node.name] if sides != {DEVICE} else -1
-                for table, holds, row in (
-                    ("from-host", HOST in sides, (shift + value,)),
-                    ("op-kind", traits.kind, (n, traits.kind)),
-                    ("sides-differ", traits.sides_differ, (n,)),
-                    ("can-fail", traits.can_fail, (n,)),
-                    ("tied-to", traits.tied_to, (n, blocks[traits.tied_to or shape.root])),
-                    ("belongs-on", traits.belongs_on is not None, (n, str(traits.belongs_on))),
-                    (
-                        "over-work-limit",
-                        limit is not None and traits.work > max(limit, allowed),
-                        (n,),
-                    ),
-                ):
-                    if holds:
-                        facts[table].append(row)
-
-    def read(self, snapshot: Snapshot, makers: Makers | None) -> None:
-        """Fill the graphs with what the rules have offered."""
+def add_offers(
+    graphs: Sequence[PlacementGraph],
+    options: Options,
+    rules: RuleOptions,
+    limits: Limits,
+    statistics: Statistics | None,
+) -> None:
+    view, files = PlacementFacts(graphs), rule_files(options, rules)
+    with saturated_placement(view.facts, files, rules, limits, statistics) as snapshot:
         try:
-            offers = self._offers(snapshot, makers)
-            for _, side, *_ in (*snapshot.rows("pinned"), *snapshot.rows("barred")):
-                if side not in _SIDES:
-                    raise KeyError(side)
-            for n, side, reason, _ in snapshot.rows("barred") if makers else ():
-                graph, node = self._nodes[n]
-                graph.barred.setdefault((node, _SIDES[side]), []).append(reason)
-            movable = {n for n, _ in snapshot.rows("movable")} if makers else self._nodes.keys()
-            for graph, node in [self._nodes[n] for n in self._nodes.keys() - movable]:
-                graph.barred[node, HOST] = graph.barred[node, DEVICE] = ["no rule makes it movable"]
-        except LookupError as error:
-            message = f"a placement rule names {error}, which is no side, block, value or node"
-            raise error_at(Location("--rules"), message) from None
-        for graph in self._graphs:
-            graph.fill(offers)
-
-    def _offers(
-        self, snapshot: Snapshot, makers: Makers | None
-    ) -> dict[EClass | Value, list[Offer]]:
-        classes: dict[Hashable, EClass] = {}
-        for side, number, value, eclass in snapshot.rows("On"):
-            _, block, shift = self._blocks[number]
-            if (
-                classes.setdefault(eclass, here := EClass(_SIDES[side], block, value - shift))
-                != here
-            ):
-                raise error_at(Location("--rules"), "a placement rule unites two `On` classes")
-        keys: dict[Hashable, EClass | Value] = {**classes}
-        keys.update({eclass: self._results[r] for r, eclass in snapshot.rows("Result")})
-        offers: defaultdict[EClass | Value, list[Offer]] = defaultdict(list)
-        for name in _TERMS:
-            found = []
-            terms = [
-                row.inputs for row in snapshot.tables[name].rows if makers and not row.subsumed
-            ]
-            for index, (*fields, eclass) in enumerate(snapshot.rows(name)):
-                if eclass in keys:
-                    rules = makers((name, *terms[index])) if makers else ()
-                    if name == "Compute":
-                        offer = Offer(name, self._nodes[fields[2]][1], (), rules)
-                    elif name == "Given":
-                        offer = Offer(name, None, (), rules)
-                    else:
-                        offer = Offer(
-                            name,
-                            classes[fields[0]],
-                            tuple(fields[1:]) * (name == "Converted"),
-                            rules,
-                        )
-                    found.append(
-                        (fields[2] if name == "Compute" else 0, offer.texts, keys[eclass], offer)
-                    )
-            for *_, key, offer in sorted(found, key=lambda each: each[:2]):
-                _require_fit(key, offer)
-                offers[key].append(offer)
-        return offers
+            offers = _read(view, snapshot, statistics)
+            for graph in graphs:
+                _Pricer(graph, view).fill(offers)
+        except KeyError as error:
+            raise _mistake(f"names {error}, which is no side, block or node") from None
 
 
-def _require_fit(key: EClass | Value, offer: Offer) -> None:
-    """A transfer that changed the value, the block or nothing would make a wrong program."""
-    crosses = offer.name in ("Transfer", "InVector", "Converted")
-    if crosses and (
-        isinstance(key, Value) or offer.subject != key._replace(side=Side(1 - key.side))
-    ):
-        message = f"a placement rule gives `{offer.name}` no `On` of the other side"
-        raise error_at(Location("--rules"), message, "keep the block and the value")
+def _read(view: PlacementFacts, snapshot: Snapshot, statistics: Statistics | None) -> _Offers:
+    makers = statistics.makers if statistics else None
+    classes: dict[Hashable, EClass | Value] = {
+        c: view.results[r] for r, c in snapshot.rows("Result")
+    }
+    for side, number, value, eclass in snapshot.rows("On"):
+        _, block, shift = view.blocks[number]
+        here = EClass(_SIDES[side], block, value - shift)
+        if classes.setdefault(eclass, here) != here:
+            raise _mistake("unites two `On` classes")
+    offers: _Offers = defaultdict(list)
+    for name in _TERMS:
+        terms = (row.inputs for row in snapshot.tables[name].rows if not row.subsumed)
+        found = [
+            (row, makers((name, *next(terms))) if makers else ()) for row in snapshot.rows(name)
+        ]
+        for (first, *rest, eclass), rules in sorted(found, key=lambda each: each[0][1:-1]):
+            if eclass in classes:
+                fields = rest if isinstance(first, str) else [classes[first], *rest]
+                offers[classes[eclass]].append(_Offer(name, fields, rules))
+    for _, side, _ in snapshot.rows("pinned"):
+        if side not in _SIDES:
+            raise KeyError(side)
+    reasons = [row[:-1] for row in snapshot.rows("barred")]
+    fixed = view.nodes.keys() - {n for n, _ in snapshot.rows("movable")} if makers else ()
+    for n, side, reason in reasons + [
+        (n, s, "no rule makes it movable") for n in fixed for s in _SIDES
+    ]:
+        graph, node, _ = view.nodes[n]
+        graph.barred.setdefault((node, _SIDES[side]), []).append(reason)
+    return offers
+
+
+def _mistake(what: str) -> EqsatError:
+    return error_at(Location("--rules"), f"a placement rule {what}")
+
+
+class _Pricer:
+    def __init__(self, graph: PlacementGraph, view: PlacementFacts) -> None:
+        self._graph, self._view, self._model = graph, view, graph.model
+        self._given: defaultdict[EClass, list[ENode]] = defaultdict(list)
+        for value, (side, block, run) in graph.home.items():
+            if (number := graph.values.class_of.get(value)) is not None:
+                node = ENode(Kind.TAKE, () if run is None else (run,), 0, value)
+                self._given[EClass(side, block, number)].append(node)
+        for value in graph.shape.outer_values:
+            for side in (HOST, DEVICE):
+                node = ENode(Kind.TAKE, (), 0, value)
+                if graph.problem.outer.get(value, side) is not side:
+                    node = self._crossing(node, value.type, 1)
+                self._given[EClass(side, graph.shape.root, graph.number(value))].append(node)
+
+    def fill(self, offers: _Offers) -> None:
+        """Each node asks for its children, so the graph grows only as far as the roots reach."""
+        graph = self._graph
+        results: dict[int, EClass | Value] = {c: result for result, c in graph.results.items()}
+        for eclass, here in enumerate(graph.classes):
+            if here.value in graph.constants and eclass not in results:
+                graph.nodes[eclass].append(ENode(Kind.CONSTANT))
+            for offer in offers.get(results.get(eclass, here), ()):
+                nodes = self._nodes(here, offer.constructor, offer.fields)
+                graph.nodes[eclass] += [node._replace(rules=offer.rules) for node in nodes]
+
+    def _nodes(self, here: EClass, name: str, fields: Sequence[Any]) -> Iterator[ENode]:
+        graph, model, runs = self._graph, self._model, self._graph.runs(here.block)
+        if name == "Given":
+            yield from self._given[here]
+            return
+        assert here.value is not None
+        if name == "Compute":
+            owner, node, value = self._view.nodes[fields[1]]
+            if owner is not graph or value != here.value:
+                raise _mistake(f"has a node of {node.name} compute a value that is not its own")
+            yield self._compute(here, node, graph.problem.traits[node].work)
+            return
+        source, type = fields[0], graph.values.types[here.value]
+        if not _fits(here, name, source, graph.shape.parent(here.block)):
+            raise _mistake(f"gives `{name}` an `On` with the wrong side, block or value")
+        children = (graph.class_of(source),)
+        if name in ("Inherit", "Return"):
+            yield ENode(Kind[name.upper()], children)
+        elif name == "WriteBack":
+            together, each = model.write_back_prices()
+            # All write-backs share one transfer, which wins a tie with a round trip.
+            fee = self._fee(name, here.block, together * 0.999)
+            yield self._crossing(ENode(Kind.RETURN, (*children, fee), each), type, 1)
+        elif name == "Converted":
+            yield self._converted(here, type, *fields)
+        else:
+            crossing = ENode(Kind.UP if here.side is HOST else Kind.DOWN, children)
+            if name == "InVector":
+                # The vector is paid for once in a block, though each exchange has its own.
+                fee = self._fee((here.side, type), here.block, (model.tensor + _CHANGE) * runs)
+                saved = model.tensor - 2 * model.priced_bytes(type) * model.host_byte
+                crossing = ENode(crossing.kind, (*children, fee), -saved * runs, is_new=True)
+            yield self._crossing(crossing, type, runs)
+
+    def _compute(self, here: EClass, node: Node, work: int) -> ENode:
+        graph, (side, block, _) = self._graph, here
+        children = tuple([graph.class_of(EClass(side, block, each)) for each in node.operands])
+        cost = graph.values.costs.get(node, 0) + (side is HOST) * work * self._model.host_byte
+        is_new = (node, side, block) not in graph.written
+        return ENode(
+            Kind.COMPUTE, children, cost * graph.runs(block) + _CHANGE * is_new, node, 0, is_new
+        )
+
+    def _converted(self, here: EClass, type: str, source: EClass, name: str, element: str) -> ENode:
+        assert here.value is not None
+        graph, narrow = self._graph, type.replace(f"{types.element_type(type)}>", f"{element}>")
+        number = graph.values.add_class(narrow)
+        work = graph.machine.host_work(Operation(name, [Value(type)], [Value(narrow)]))
+        sent, got = source._replace(value=number), here._replace(value=number)
+        encode = self._compute(sent, Node(name, (here.value,), "{}", narrow), work)
+        graph.index[sent] = graph.add(sent, encode)
+        graph.index[got] = graph.add(got, *self._nodes(got, "Transfer", [sent]))
+        return self._compute(here, Node(name, (number,), "{}", type), work)
+
+    def _crossing(self, node: ENode, type: str, runs: float) -> ENode:
+        cost = max(node.cost + self._model.crossing(type) * runs, 0)
+        return node._replace(cost=cost, bytes=self._model.priced_bytes(type) * runs)
+
+    def _fee(self, key: object, block: Block, price: float) -> int:
+        return self._graph.shared((key, block), EClass(AFTER, block), ENode(Kind.FEE, (), price))
+
+
+def _fits(here: EClass, name: str, source: EClass, outside: Block | None) -> bool:
+    """Whether a node of this constructor can take its class's value from `source`."""
+    if name in ("Return", "WriteBack") or here.side is AFTER:
+        return name in ("Return", "WriteBack") and source._replace(side=AFTER) == here
+    if name == "Inherit":
+        return source == (here.side, outside, here.value)
+    return source == here._replace(side=Side(1 - here.side))

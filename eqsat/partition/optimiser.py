@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Generic, NamedTuple
 
-from eqsat.egraph.placement import saturated_placement
 from eqsat.egraph.rulefiles import RuleOptions
 from eqsat.egraph.saturation import Limits, Statistics
 from eqsat.extract.graph import Cycles
 from eqsat.ir.memory import collector_paused
 from eqsat.partition.cost import Traffic, total
 from eqsat.partition.graph import PlacementGraph
-from eqsat.partition.offers import PlacementView, rule_files
+from eqsat.partition.offers import add_offers
 from eqsat.partition.problem import CannotOptimise, Options
 from eqsat.partition.schedule import Schedule, schedule
 from eqsat.partition.solver import Solution, Solver, Usage
@@ -115,7 +114,7 @@ class _Optimiser(Generic[P]):
 
     def _candidate(self, options: Options, variant: Variant[P]) -> Candidate[P]:
         graphs = [PlacementGraph(each, self._target, options.model) for each in variant.problems]
-        self._fill(graphs, options)
+        add_offers(graphs, options, self._rules, self._limits, self._statistics)
         plans, obstacles = [], list(variant.obstacles)
         for graph in graphs:
             try:
@@ -126,14 +125,6 @@ class _Optimiser(Generic[P]):
                 obstacles.append(obstacle)
         self._obstacles += obstacles
         return Candidate(options, variant, plans, obstacles)
-
-    def _fill(self, graphs: Sequence[PlacementGraph], options: Options) -> None:
-        view, statistics = PlacementView(graphs), self._statistics
-        files = rule_files(options, self._rules)
-        with saturated_placement(
-            view.facts, files, self._rules, self._limits, statistics
-        ) as tables:
-            view.read(tables, statistics.makers if statistics else None)
 
     def _capped(self, candidate: Candidate[P]) -> Candidate[P] | None:
         """Each cluster in turn sheds all that exceeds the baseline, or else all that it added."""
@@ -164,9 +155,12 @@ class _Optimiser(Generic[P]):
         )
 
     def _settle(self) -> Candidate[P] | None:
-        """Emit only the candidate that wins by its price, unless the target's count says no."""
+        """Emit only the candidate that wins by its price, unless the target's count says no.
+
+        Before the baseline wins, each is counted, since a price is not exact.
+        """
         while True:
-            best = self._choose() or next((c for c in self._found if self._is_close(c)), None)
+            best = self._choose() or next((c for c in self._found if not c.emitted), None)
             if best is None or best.emitted is not None:
                 return best
             try:
@@ -175,10 +169,6 @@ class _Optimiser(Generic[P]):
             except CannotOptimise as obstacle:
                 self._obstacles.append(obstacle)
                 self._found.remove(best)
-
-    def _is_close(self, candidate: Candidate[P]) -> bool:
-        """Whether the count could still let it beat the baseline, though its price does not."""
-        return candidate.emitted is None and candidate.traffic.cost <= self._plain.cost * 1.5
 
     def _choose(self) -> Candidate[P] | None:
         def rank(candidate: Candidate[P]) -> tuple[bool, float]:

@@ -143,5 +143,7 @@ class Problem(NamedTuple):
     """Control flow whose first operand the host needs, to take the same path."""
     announced: Collection[Block] = ()
     """Blocks whose first result the device sends on each run, for the same reason."""
+    work: Mapping[Operation, float] = {}
+    """For host ops with regions, the bytes that they are expected to read and write."""
     fixed: Mapping[Operation, str] = {}
     """Why an op is not in `graph`, for `eqsat explain`."""

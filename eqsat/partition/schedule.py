@@ -69,6 +69,7 @@ class _Builder:
         self._choices = chosen.choices
         self._order = put_in_order(graph, chosen)
         self._made: dict[int, Value] = {}
+        self._sources: dict[Operation, Operation] = {}
         self._constants: dict[int, Operation] = {}
         self._bodies: dict[Block, Body] = {}
         self._predicates: dict[Block, Value] = {}
@@ -150,7 +151,9 @@ class _Builder:
         side, block, _ = graph.classes[eclass]
         new = {v: self._find(v, min(side, DEVICE), block) for v in self._shape.operands(source)}
         if side is not BOTH:
-            return substitute(source, {was: now for was, now in new.items() if was is not now})
+            op = substitute(source, {was: now for was, now in new.items() if was is not now})
+            self._sources.update({op: source} if op.regions else {})
+            return op
         outer = self._steps
         for inner in source.blocks:
             self._steps = []
@@ -200,7 +203,9 @@ class _Builder:
         for exchange in exchanges:
             made = {value for op in exchange.ops for value in op.results}
             used = [*[value for op in exchange.ops for value in captured(op)], *exchange.outputs]
-            exchange.inputs[:] = dict.fromkeys([v for v in used if v not in made | constants])
+            exchange.inputs[:] = dict.fromkeys(
+                [v for v in used if not (v in made or v in constants)]
+            )
             for value in exchange.inputs:
                 if not self._graph.machine.can_cross(value.type):
                     raise CannotOptimise(self._shape.cluster, f"a {value.type} spans two calls")
@@ -220,24 +225,24 @@ class _Builder:
                 edge.append(graph.type_of(eclass))
                 written += node.kind is RETURN
         crossing = [(type, once) for type in edge]
-        work = once * sum(map(machine.host_work, [*head.ops, *tail.ops]))
+        work = once * self._work([*head.ops, *tail.ops])
         round_trips = one_way = 0.0
-        for block, body in self._bodies.items():
-            runs, exchanges = (
-                problem.runs[block],
-                [s for s in body.steps if isinstance(s, Exchange)],
-            )
-            if block in problem.announced and not self._busy.isdisjoint(
-                self._shape.owner[block].blocks
-            ):
-                exchanges.append(Exchange(body.results[:1], [], []))
+        for block, (steps, results) in self._bodies.items():
+            runs, owner = problem.runs[block], self._shape.owner[block]
+            exchanges = [step for step in steps if isinstance(step, Exchange)]
+            if block in problem.announced and not self._busy.isdisjoint(owner.blocks):
+                exchanges.append(Exchange(results[:1], [], []))
             for inputs, ops, outputs, waits, acknowledges in exchanges:
                 ups = [value.type for value in inputs] or [_SIGNAL] * waits
                 downs = [value.type for value in outputs] or [_SIGNAL] * acknowledges
                 round_trips += runs * bool(downs)
                 one_way += runs * (not downs and (bool(ups) or not machine.has_host_program))
                 crossing += [(type, runs) for type in (*ups, *downs)]
-                work += runs * sum(map(machine.host_work, ops))
+                work += runs * self._work(ops)
         counts = Traffic(round_trips, one_way, host_work=work, write_backs=once * written)
         counts = counts._replace(write_back_transfers=once * bool(written))
         return priced(counts, crossing, graph.model)
+
+    def _work(self, ops: list[Operation]) -> float:
+        given, machine = self._graph.problem.work, self._graph.machine
+        return sum([given.get(self._sources.get(op, op), machine.host_work(op)) for op in ops])

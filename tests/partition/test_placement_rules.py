@@ -155,12 +155,12 @@ def test_why_not_and_the_statistics_cover_the_placement_rules():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('(rule ((On "host" b v)) ((On "moon" b v)))', "no side, block, value or node"),
+        ('(rule ((On "host" b v)) ((On "moon" b v)))', "no side, block or node"),
         ('(rule ((On "host" b v)) ((On "host" b 999)))', None),
         ('(rule ((= p (On "host" b v))) ((union p (On "device" b v))))', "unites two"),
         (
             '(rule ((= p (On "host" b v))) ((union p (Transfer (On "device" b 0)))))',
-            "unites two|no `On` of the other side",
+            "unites two|wrong side, block or value",
         ),
         ('(rule ((op-work n w)) ((op-work n (+ w 1))) :name "grow")', "'grow' grew most"),
         ('(pinned "tf.Tanh" "TPU")', "no side"),

@@ -112,6 +112,7 @@ class Problems:
             made_on_device=[value for op in measures for value in op.results],
             tested={op for op in mirrors if op.name != WHILE},
             announced={op.body for op in loops if trip_count(op, producer) is None},
+            work={op: survey.work_inside(op) for op in host if op.regions},
             fixed=fixed,
         )
 

@@ -49,7 +49,7 @@ class Tpu:
         return is_transferable(type)
 
     def host_work(self, op: Operation) -> int:
-        return sum(map(host_work, op.walk())) if op.regions else host_work(op)
+        return host_work(op)
 
     def can_pack(self, type: str) -> bool:
         return _can_pack(type)

@@ -68,6 +68,12 @@ class Survey:
     def runs_of(self, op: Operation) -> float:
         return self.runs[self.sites.block_of[op]] if op in self.sites.block_of else 1.0
 
+    def work_inside(self, op: Operation) -> float:
+        """What the ops in the regions of `op` read and write, each time that it runs."""
+        return fsum([self.runs_of(each) * host_work(each) for each in op.walk()]) / (
+            self.runs_of(op) or 1
+        )
+
     def on_device(self, op: Operation) -> bool:
         """Variables live on the device, so reading or writing one happens there."""
         in_cluster = self.sites.block_of.get(op) in self.inside
