@@ -11,19 +11,17 @@ from eqsat.ir.core import Module, Operation
 from eqsat.ops.table import BUILT_IN_OPS, OpTable
 from eqsat.semantics import dtensor
 from eqsat.semantics.channels import Wiring, compatible, handle_faults
-from eqsat.semantics.comparison import Comparison, Question, Route
-from eqsat.semantics.interpreter import OutOfSteps, Setting
+from eqsat.semantics.comparison import Comparison
+from eqsat.semantics.interpreter import OutOfSteps, Question
 from eqsat.semantics.matching import Policy
-from eqsat.semantics.paths import Explorer
-from eqsat.semantics.program import CHECK, Program, is_private, is_token
+from eqsat.semantics.paths import Explorer, Route
+from eqsat.semantics.program import Program, is_private, is_token
 from eqsat.semantics.results import CannotDecide, CheckResult, Difference, Finding, Kind, Limits
 from eqsat.semantics.settings import changed_settings
 
 _DEFAULT_LIMITS = Limits()
 _MOST_PAIRINGS = 128
 _SMALL_INTEGER = re.compile(r"dense<([0-9]{1,9})> : tensor<i(32|64)>")
-_SMALL_PROGRAM = 500
-"""Up to this many ops, eight replicas run. Above it, two do."""
 
 
 def check(
@@ -121,20 +119,14 @@ class _Checker:
         for channel, fault in now.faults():
             if (channel, fault.kind) not in inherited:
                 self.report(fault, name)
-        replicas = 8 if first.size <= _SMALL_PROGRAM else 2
-        follows_checks = CHECK in first.op_names
-        setting = Setting(
-            self.limits, replicas, self.case_indices, was.one_ended, follows_checks, self.gaps
-        )
-        return Question(first, second, name, setting, strict_order, same_side, seed)
+        options = self.limits, strict_order, same_side, seed
+        return Question(first, second, name, *options, self.case_indices, was.one_ended)
 
     def decide(self, question: Question) -> None:
         """Compares the terms of all paths at once. Where they differ, hunts for an input."""
-        gaps: dict[str, None] = {}
         overruns: list[int] = []
-        whole = question._replace(setting=question.setting._replace(gaps=gaps))
         try:
-            found = self._compare(whole, Route(None, Counter()))
+            found = self._compare(question, Route(None, Counter()))
         except CannotDecide as reason:
             doubts = [str(reason)]
         else:
@@ -146,11 +138,11 @@ class _Checker:
                 doubts.append(
                     f"the first program's own transfers may not pair up: {found.source_fault}"
                 )
-            if not (doubts or gaps or found.is_partial or overruns):
+            if not (doubts or found.path.gaps or found.is_partial or overruns):
                 self.paths += 1
                 self.proven &= not found.equality.sampled
                 return
-        known, limits = len(self.findings), question.setting.limits
+        known, limits = len(self.findings), question.limits
         longer = self._longer_loops(limits) if doubts else []
         longer += sorted({trips for trips in overruns if trips <= limits.counted_trips})[-1:]
         probe = _limited(question, steps=limits.steps // 10)
@@ -191,16 +183,15 @@ class _Checker:
         """
         where = self.first.where(self.first.functions[question.function])
         gaps: dict[str, None] = {}
-        question = question._replace(setting=question.setting._replace(gaps=gaps))
         explorer = Explorer(1 if stays_in_loops else self.limits.paths)
         script: Sequence[int] | None = ()
-        budget, paths = self.steps + question.setting.limits.steps, self.paths
+        budget, paths = self.steps + question.limits.steps, self.paths
         fault, is_general = "", True
         while script is not None:
             try:
                 found = self._compare(question, Route(script, explorer.taken, stays_in_loops))
             except CannotDecide as reason:
-                limits = question.setting.limits
+                limits = question.limits
                 if stays_in_loops:
                     return False
                 if isinstance(reason, OutOfSteps) and limits.counted_trips > limits.open_trips:
@@ -209,6 +200,7 @@ class _Checker:
                 self.undecided[str(reason)] = None
                 return False
             found.confirm()
+            gaps |= found.path.gaps
             fault = found.source_fault or fault
             is_general &= found.path.is_general
             self.proven &= not found.equality.sampled
@@ -283,8 +275,7 @@ def _distance(comparison: Comparison) -> tuple[int, int]:
 
 
 def _limited(question: Question, **limits: int) -> Question:
-    setting = question.setting
-    return question._replace(setting=setting._replace(limits=setting.limits._replace(**limits)))
+    return question._replace(limits=question.limits._replace(**limits))
 
 
 def _branch_count(op: Operation) -> int:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator
 from itertools import islice
-from typing import NamedTuple
 
 from eqsat.ir.attributes import as_int
 from eqsat.ir.core import Operation
@@ -13,11 +11,11 @@ from eqsat.semantics import dtensor, order
 from eqsat.semantics.equality import Equality
 from eqsat.semantics.failures import changed_failures
 from eqsat.semantics.induction import Induction
-from eqsat.semantics.interpreter import Interpreter, OutOfSteps, Setting
+from eqsat.semantics.interpreter import Interpreter, OutOfSteps, Question
 from eqsat.semantics.matching import Matcher, Policy, Recorder
-from eqsat.semantics.paths import Path, describe
+from eqsat.semantics.paths import Path, Route, describe
 from eqsat.semantics.placement import misplaced
-from eqsat.semantics.program import Program, is_token
+from eqsat.semantics.program import is_token
 from eqsat.semantics.progress import MOST_QUEUED
 from eqsat.semantics.results import CannotDecide, Difference, Kind
 from eqsat.semantics.terms import AFTER, Term, Terms
@@ -25,36 +23,9 @@ from eqsat.semantics.trace import Trace
 
 _MOST_OF_A_KIND = 20
 _SHOWN_DECISIONS = 12
-_BY_PAIRING = (
-    Kind.VALUE,
-    Kind.ORDER,
-    Kind.RACE,
-    Kind.UNGUARDED_WRITE,
-    Kind.PLACEMENT,
-    Kind.FAILURE,
-)
-_BY_TRIPS = (Kind.VALUE, Kind.LOST_EFFECT, Kind.EXTRA_EFFECT, Kind.FAILURE)
-
-
-class Question(NamedTuple):
-    """Whether one function means the same in two programs."""
-
-    first: Program
-    second: Program
-    function: str
-    setting: Setting
-    strict_order: bool
-    same_side: bool
-    seed: int
-
-
-class Route(NamedTuple):
-    """Which way a run goes."""
-
-    script: Sequence[int] | None
-    """The outcomes of the first decisions. `None` for the run that stands for all paths."""
-    taken: Counter[Hashable]
-    stays_in_loops: bool = False
+_BY_VALUES = (Kind.VALUE, Kind.FAILURE)
+_BY_PAIRING = (*_BY_VALUES, Kind.ORDER, Kind.RACE, Kind.UNGUARDED_WRITE, Kind.PLACEMENT)
+_BY_TRIPS = (*_BY_VALUES, Kind.LOST_EFFECT, Kind.EXTRA_EFFECT)
 
 
 class Comparison:
@@ -77,7 +48,7 @@ class Comparison:
         self._policy = policy
         self._classes: dict[Hashable, int] = {}
         while not self._run(route):
-            if self.steps > 4 * question.setting.limits.steps:
+            if self.steps > 4 * question.limits.steps:
                 raise OutOfSteps(f"comparing the loops takes more than {self.steps:,} steps")
 
     def _run(self, route: Route) -> bool:
@@ -85,17 +56,14 @@ class Comparison:
         question = self.question
         self._terms = Terms()
         # A search that fails in the run of all paths is made again on single paths.
-        budget = question.setting.limits.bytes // (8 if route.script is None else 1)
+        budget = question.limits.bytes // (8 if route.script is None else 1)
         equality = self.equality = Equality(self._terms, budget, question.seed)
-        self.path = Path(route.script or (), route.taken, equality)
-        self.path.stays_in_loops = route.stays_in_loops
+        self.path = Path(route, equality)
         induction = Induction(equality, self._classes) if route.script is None else None
         self.path.induction = induction
         old, new = (each.functions[question.function] for each in (question.first, question.second))
         arguments = self._arguments(old)
-        observe = Recorder(self._terms).observe
-        machine = Interpreter(question.first, question.setting, equality, self.path, observe)
-        first = machine.run(old, arguments)
+        first = Interpreter(question, self.path, Recorder(self._terms).observe).run(arguments)
         self.steps += first.steps
         fatal = [fault for fault in first.faults if fault.kind in (Kind.DEADLOCK, Kind.LEFTOVER)]
         if fatal:
@@ -105,11 +73,8 @@ class Comparison:
             induction.learn(first)
         self._terms.builder = AFTER
         matcher = Matcher(first.events, equality, self._policy, induction is not None)
-        machine = Interpreter(
-            question.second, question.setting, equality, self.path, matcher.observe
-        )
-        added = new.body.arguments[len(arguments) :]
-        second = machine.run(new, [*arguments, *(self._terms.free(a.type, a.name) for a in added)])
+        added = [self._terms.free(a.type, a.name) for a in new.body.arguments[len(arguments) :]]
+        second = Interpreter(question, self.path, matcher.observe).run(arguments + added)
         self.steps += second.steps
         if induction and induction.split_classes():
             return False
@@ -167,10 +132,10 @@ class Comparison:
                     self.overruns.append(int(MOST_QUEUED // loop.growth) + 2)
         yield order.reordered_effects(first, question.second, question.strict_order)
         yield order.unguarded_loops(first, second, question.second, self.equality)
-        if question.setting.follows_checks:
+        if question.follows_checks:
             yield order.unguarded_writes(first, question.first)
         if second.passages and not self.is_partial:
-            yield order.broken_chains(first, second, question.setting.open_channels)
+            yield order.broken_chains(first, second, question.open_channels)
         yield misplaced(first, second, (question.first, question.second), question.same_side)
         if not self.differences:
             yield order.false_claims(first, second, self.equality)

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from eqsat.semantics.interpreter import Interpreter
 
 _MOST_CORES = 4096
+_SMALL_PROGRAM = 500
+"""Up to this many ops, eight replicas run on a path. Above it, two do."""
 
 Body = Region | str | None
 """A region, or the name of a function."""
@@ -92,7 +94,7 @@ class Site:
             depth, calls = depth + (calls[0] == origin), calls[1]
         if function is None or not function.blocks:
             return self._unknown_call(origin, arguments, at)
-        if depth >= (1 if machine.path.induction else machine.setting.limits.open_trips):
+        if depth >= (1 if machine.path.induction else machine.question.limits.open_trips):
             machine.path.recursive.add(origin)
             machine.note_gap(self.op, f"recursion more than {depth} deep")
             return self._unknown_call(origin, arguments, at)
@@ -165,7 +167,7 @@ def _branch(site: Site, operands: list[Datum], at: Context) -> Task:
     if machine.path.induction and machine.equality.scalar(selector) is None:
         results = yield machine.path.induction.branch(site, selector, runs, at)
     else:
-        options = BOOLEAN if is_if else machine.setting.case_indices
+        options = BOOLEAN if is_if else machine.question.case_indices
         outcome = machine.path.decide(selector, options, site.op)
         index = int(not outcome) if is_if else outcome
         results = yield runs[index if 0 <= index < len(runs) else -1](at)
@@ -173,7 +175,7 @@ def _branch(site: Site, operands: list[Datum], at: Context) -> Task:
 
 
 def _loop(site: Site, carried: list[Datum], at: Context) -> Task:
-    machine, limits = site.machine, site.machine.setting.limits
+    machine, limits = site.machine, site.machine.question.limits
     if len(site.bodies("cond", "body")) != 2:
         raise machine.cannot_run(site.op, "it needs a condition and a body")
     condition, body = site.bodies("cond", "body")
@@ -259,16 +261,17 @@ def _replicate(site: Site, operands: list[Datum], at: Context) -> Task:
         results = yield site.run(op.regions[0], arguments + operands[lists * replicas :], inside)
         return [_in_replica(machine, i, each, []) for each in results for i in range(replicas)]
     outputs: list[list[Datum]] = []
+    most = 8 if machine.question.first.size <= _SMALL_PROGRAM else 2
     for replica in range(replicas):
         arguments = [
             *operands[replica : lists * replicas : replicas],
             *operands[lists * replicas :],
         ]
-        if induction or replica < machine.setting.replicas:
+        if induction or replica < most:
             inside = at._replace(replica=(*at.replica, replica))
             outputs.append((yield site.run(op.regions[0], arguments, inside)))
         else:
-            machine.note_gap(op, f"replicas {machine.setting.replicas} to {replicas - 1}")
+            machine.note_gap(op, f"replicas {most} to {replicas - 1}")
             if not op.results:
                 break
             outputs.append([_in_replica(machine, replica, each, arguments) for each in outputs[0]])

@@ -116,7 +116,7 @@ def _share(machine: Interpreter, op: Operation, datum: Datum, mesh: Mesh, at: Co
 def _reduce(
     machine: Interpreter, step: Step, shards: list[Term], groups: Term, mesh: Mesh, core: int
 ) -> Term:
-    table = machine.equality.evaluator.integers(groups)
+    table = machine.equality.evaluator.constant(groups) if groups.closed else None
     if table is None or table.ndim != 2:
         raise machine.cannot_run(step.op, "its groups are not a constant")
     ids = mesh.local_ids or (0,)
@@ -142,7 +142,6 @@ def _device_view(
 ) -> Environment:
     """The values as one device sees them: its own id, and its shards of the arguments."""
     view = dict(env)
-    assert machine.entry is not None
     arguments = machine.entry.body.arguments
     if arguments and arguments[0] in view and arguments[0].type == "tensor<i32>":
         device_id = machine.terms.constant((mesh.local_ids or (0,))[core], "tensor<i32>")
@@ -158,7 +157,6 @@ def _device_view(
 
 def _layout_of_shard(machine: Interpreter, cluster: Operation, value: Value) -> Layout | None:
     """The layout that SPMD expansion left on the op that makes `value`."""
-    assert machine.entry is not None
     arguments = zip(machine.entry.body.arguments, argument_attributes(machine.entry), strict=False)
     for argument, attributes in arguments:
         if argument is value and whole_type(argument, attributes) != argument.type:

@@ -155,7 +155,8 @@ class Equality:
             left, right, expanded = stack.pop()
             if left.oldest() is right.oldest() or (left, right) in heights:
                 continue
-            alike = _alike(left, right)
+            same_op = left.head is right.head and left.head.name != FREE
+            alike = same_op and len(left.arguments) == len(right.arguments)
             pairs = list(zip(left.arguments, right.arguments, strict=True)) if alike else []
             if pairs and not expanded:
                 stack.append((left, right, True))
@@ -169,7 +170,8 @@ class Equality:
             self._causes[left, right] = self._causes[below[0]] if height > 2 else (left, right)
             if alike and self.evaluator.is_opaque(left):
                 height += _LOCAL_HEIGHT
-            if height <= _LOCAL_HEIGHT and self._agree(left, right):
+            is_local = height <= _LOCAL_HEIGHT and not self.plainly_differ(left, right)
+            if is_local and self.evaluator.agree_nearby(left, right):
                 self._unite(left.oldest(), right.oldest(), sampled=True)
                 continue
             heights[left, right] = height
@@ -182,9 +184,6 @@ class Equality:
         newer.same_as = older
         older.built_by = BOTH
 
-    def _agree(self, left: Term, right: Term) -> bool:
-        return not self.plainly_differ(left, right) and self.evaluator.agree_nearby(left, right)
-
 
 def _inputs(roots: Iterable[Term]) -> set[Term]:
     seen, stack = set(), list(roots)
@@ -193,8 +192,3 @@ def _inputs(roots: Iterable[Term]) -> set[Term]:
             seen.add(term)
             stack += term.arguments
     return {term for term in seen if term.head.name == FREE}
-
-
-def _alike(left: Term, right: Term) -> bool:
-    same_op = left.head is right.head and left.head.name != FREE
-    return same_op and len(left.arguments) == len(right.arguments)

@@ -53,13 +53,9 @@ class Evaluator:
             value = self._derive(term, _DERIVATION_DEPTH)
         return None if value is None or value.size != 1 else int(value.item())
 
-    def integers(self, term: Term) -> Array | None:
-        with np.errstate(all="ignore"):
-            return self._constant(term) if term.closed else None
-
     def _derive(self, term: Term, depth: int) -> Array | None:
-        if term.closed and self._constant(term) is not None:
-            return self._constant(term)
+        if term.closed and self.constant(term) is not None:
+            return self.constant(term)
         kernel = kernel_of(term)
         if kernel is None or depth == 0 or tensors.size_of(term.head.type) > SMALL:
             return None
@@ -74,7 +70,8 @@ class Evaluator:
             operands.append(value)
         return attempt(kernel, term, operands)
 
-    def _constant(self, root: Term) -> Array | None:
+    def constant(self, root: Term) -> Array | None:
+        """The value of a closed term."""
         known = self._closed
         stack = [root]
         while stack:
@@ -88,7 +85,8 @@ class Evaluator:
             kernel = kernel_of(term)
             operands = [value for each in term.arguments if (value := known[each]) is not None]
             ready = len(operands) == len(term.arguments) and tensors.size_of(term.head.type) < LARGE
-            known[term] = attempt(kernel, term, operands) if kernel and ready else None
+            with np.errstate(all="ignore"):
+                known[term] = attempt(kernel, term, operands) if kernel and ready else None
         return known[root]
 
     @staticmethod

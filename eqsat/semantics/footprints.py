@@ -27,10 +27,6 @@ class Access(NamedTuple):
     kind: str = ""
     """The op table's word for the resource."""
 
-    @property
-    def is_channel(self) -> bool:
-        return self.kind in ("Send", "Recv")
-
 
 def handles(op: Operation) -> list[Access]:
     """A write through each handle that the op takes."""
@@ -92,6 +88,6 @@ def locks(touched: Sequence[Access] | None) -> Locks:
     found: dict[Hashable, bool] = {ANYTHING: True} if touched is None else {}
     for access in touched or ():
         found[access.resource] = access.writes or found.get(access.resource, False)
-        if not access.is_channel:
+        if access.kind not in ("Send", "Recv"):
             found.setdefault(ANYTHING, False)
     return found

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.ops.table import MAP_MARKER, MARKER
 from eqsat.semantics import control, transfers
-from eqsat.semantics.equality import Equality
 from eqsat.semantics.executor import START, Conflicts, Graph, Locks, Moment
 from eqsat.semantics.folding import FOLDS
 from eqsat.semantics.footprints import ANYTHING, Access, accesses, locks
@@ -27,53 +26,51 @@ class OutOfSteps(CannotDecide):
     pass
 
 
-class Setting(NamedTuple):
-    """What the runs of both programs share."""
+class Question(NamedTuple):
+    """Whether one function means the same in two programs, and what their runs share."""
 
+    first: Program
+    second: Program
+    function: str
     limits: Limits
-    replicas: int
+    strict_order: bool
+    same_side: bool
+    seed: int
     case_indices: Sequence[int]
     open_channels: Set[str]
     """Channels whose other end is outside the function."""
-    follows_checks: bool
-    gaps: dict[str, None]
-    """Collects what was left unexplored."""
+
+    @property
+    def follows_checks(self) -> bool:
+        return CHECK in self.first.op_names
 
 
 class Interpreter:
-    def __init__(
-        self,
-        program: Program,
-        setting: Setting,
-        equality: Equality,
-        path: Path,
-        observe: Callable[[Event], None],
-    ) -> None:
-        self.program = program
-        self.setting = setting
-        self.equality = equality
+    def __init__(self, question: Question, path: Path, observe: Callable[[Event], None]) -> None:
+        self.question = question
+        self.equality = equality = path.equality
         self.terms = equality.terms
         self.path = path
         self.trace = Trace()
         self.scheduler = Scheduler()
         self.is_second = self.terms.builder == AFTER
+        self.program = program = question.second if self.is_second else question.first
         self.passed: Counter[Hashable] = Counter()
         """How many tensors have passed the device's end of each channel."""
         self.active: Counter[str] = Counter()
         """How many calls of each function have not returned, in all threads."""
-        self.entry: Operation | None = None
+        self.entry = program.functions[question.function]
         self._observe = observe
         self._nodes = program.nodes = program.nodes or Nodes(program)
-        self._follows_data = setting.follows_checks and not self.is_second
+        self._follows_data = question.follows_checks and not self.is_second
         self._check_numbers: dict[Hashable, int] = {}
         """Equal checks of one value fail together, so a write may wait for any of them."""
-        self._most_steps = (setting.limits.steps + 2 * program.size) * (4 if self.is_second else 1)
+        self._most_steps = (question.limits.steps + 2 * program.size) * (4 if self.is_second else 1)
 
-    def run(self, function: Operation, arguments: Sequence[Term]) -> Trace:
-        self.entry = function
+    def run(self, arguments: Sequence[Term]) -> Trace:
         data = [(term, START) for term in arguments]
         at = Context(ClusterRun(), Graph())
-        results = self.scheduler.run(control.enter(self, function, data, at))
+        results = self.scheduler.run(control.enter(self, self.entry, data, at))
         if results is not None:
             self.trace.results = self.terms.flatten(term for term, _ in results)
             self.trace.finished = True
@@ -229,7 +226,7 @@ class Interpreter:
             for core in range(1, at.cluster.cores):
                 copy = Event(step, event.head, arguments, at._replace(core=core), moment)
                 self.log(copy).results = event.results
-        if step.name == CHECK and self.setting.follows_checks:
+        if step.name == CHECK and self.question.follows_checks:
             if not self.is_second:
                 numbers = self._check_numbers
                 event.check_number = numbers.setdefault(
@@ -259,7 +256,7 @@ class Interpreter:
                 raise self.cannot_run(op, "its regions are not interpreted")
 
     def note_gap(self, op: Operation, what: str) -> None:
-        self.setting.gaps[f"{self.program.where(op)}: {what}"] = None
+        self.path.gaps[f"{self.program.where(op)}: {what}"] = None
 
     def cannot_run(self, op: Operation, why: str) -> CannotDecide:
         return CannotDecide(f"{self.program.where(op)}: cannot run {op.name}: {why}")

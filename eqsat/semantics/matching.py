@@ -59,13 +59,8 @@ class Recorder:
             self._last_write.update((each.resource, event.index) for each in touched if each.writes)
         elif touched:
             event.sees = tuple([self._last_write.get(access.resource) for access in touched])
-            return (
-                event.kind,
-                event.context.scope,
-                event.operands,
-                event.sees,
-                self._last_write.get(None),
-            )
+            writes = event.sees, self._last_write.get(None)
+            return event.kind, event.context.scope, event.operands, writes
         else:
             names = ("shared_name", "container", "device")
             name, *scope = (as_string(event.op.attributes.get(each)) or "" for each in names)

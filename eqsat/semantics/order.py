@@ -206,7 +206,7 @@ def broken_chains(first: Trace, second: Trace, open_channels: Set[str]) -> Itera
     old = {passage.key: passage for passage in first.passages}
     new = {passage.key: passage for passage in second.passages}
     position = {key: index for index, key in enumerate(new)}
-    makers = _makers(first)
+    makers = {passage.token_out: passage for passage in first.passages if passage.token_out}
     settled = set()
     for passage in second.passages:
         source = old.get(passage.key)
@@ -239,10 +239,6 @@ def broken_chains(first: Trace, second: Trace, open_channels: Set[str]) -> Itera
 
 def _tokens(values: Sequence[Term]) -> list[Term]:
     return [term for term in values if is_token(term.head.type)]
-
-
-def _makers(trace: Trace) -> dict[Term, Passage]:
-    return {passage.token_out: passage for passage in trace.passages if passage.token_out}
 
 
 def _ancestry(token: Term, stop: Set[Term], oldest: int = 0) -> Iterator[Term]:

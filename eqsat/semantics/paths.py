@@ -28,21 +28,30 @@ class Decision(NamedTuple):
     is_free: bool
 
 
+class Route(NamedTuple):
+    """Which way a run goes."""
+
+    script: Sequence[int] | None
+    """The outcomes of the first decisions. `None` for the run that stands for all paths."""
+    taken: Counter[Hashable]
+    stays_in_loops: bool = False
+
+
 class Path:
     """Follows a script of outcomes, and after its end takes those that were taken least."""
 
-    def __init__(self, script: Sequence[int], taken: Counter[Hashable], equality: Equality) -> None:
+    def __init__(self, route: Route, equality: Equality) -> None:
+        self.equality = equality
+        self.gaps: dict[str, None] = {}
+        """What the runs left unexplored."""
         self.decisions: list[Decision] = []
         self.induction: Induction | None = None
         """Set for the run that stands for all paths, in which only constants settle a branch."""
         self.recursive: set[str] = set()
         """The functions whose calls of themselves were not followed."""
-        self.stays_in_loops = False
         self._has_derived = False
-        self._script = script
-        self._taken = taken
+        self._route = route
         self._taken_here: Counter[Hashable] = Counter()
-        self._equality = equality
         self._unmet: dict[Term, int] = {}
         """The first program's decisions that the second has not come to yet."""
         self._met: dict[Term, int] = {}
@@ -57,12 +66,12 @@ class Path:
         forced: int | None = None,
     ) -> int:
         """An outcome that is `forced` is the only one to be tried."""
-        in_second = self._equality.terms.builder == AFTER
+        in_second = self.equality.terms.builder == AFTER
         if in_second and term in self._unmet:
             self._met[term] = self._unmet.pop(term)
-        outcome = self._equality.scalar(term)
+        outcome = self.equality.scalar(term)
         if outcome is not None:
-            self._has_derived |= not term.closed and term not in self._equality.pins
+            self._has_derived |= not term.closed and term not in self.equality.pins
             return outcome
         outcome = self._twin_outcome(term, options) if in_second else None
         if outcome is None:
@@ -71,30 +80,30 @@ class Path:
             self.decisions.append(Decision(site, options, outcome, in_second, term, forced is None))
         if not in_second:
             self._unmet[term] = outcome
-        self._equality.pins[term] = outcome
+        self.equality.pins[term] = outcome
         return outcome
 
     @property
     def is_general(self) -> bool:
         """The lowest and highest index of a case stand for all beyond them, unless looked into."""
-        looked = self._has_derived or self._equality.sampled
+        looked = self._has_derived or self.equality.sampled
         cases = (each for each in self.decisions if each.options is not BOOLEAN)
         return not (looked and any(each.outcome in each.options[-2:] for each in cases))
 
     def _choose(self, site: tuple[Operation, int], options: Sequence[int]) -> int:
-        position = len(self.decisions)
-        if position < len(self._script) and self._script[position] in options:
-            outcome = self._script[position]
-        elif self.stays_in_loops and "while" in site[0].name.lower():
+        (script, taken, stays_in_loops), position = self._route, len(self.decisions)
+        if script and position < len(script) and script[position] in options:
+            outcome = script[position]
+        elif stays_in_loops and "while" in site[0].name.lower():
             outcome = 1
         else:
-            outcome = min(options, key=lambda o: self._taken[site, o] + self._taken_here[site, o])
+            outcome = min(options, key=lambda o: taken[site, o] + self._taken_here[site, o])
         self._taken_here[site, outcome] += 1
         return outcome
 
     def _twin_outcome(self, term: Term, options: Sequence[int]) -> int | None:
         """The outcome of a predicate of the first program that this one rewrites or negates."""
-        equality = self._equality
+        equality = self.equality
         unmet = islice(self._unmet.items(), _MOST_TWINS)
         for other, outcome in [*unmet, *islice(self._met.items(), 2 * _MOST_TWINS)]:
             forms = [(term, outcome)]
@@ -115,7 +124,7 @@ class Path:
         """Whether one outcome rules out another, as `i = 1` does `i == 0`."""
         return any(
             decision.term.arguments
-            and self._equality.evaluator.scalar(decision.term) not in (None, decision.outcome)
+            and self.equality.evaluator.scalar(decision.term) not in (None, decision.outcome)
             for decision in self.decisions
         )
 

@@ -11,6 +11,7 @@ from itertools import combinations
 
 import numpy as np
 
+from eqsat.ir.attributes import STRING
 from eqsat.semantics import kernels, tensors
 from eqsat.semantics.tensors import Array, Sample
 from eqsat.semantics.terms import (
@@ -189,15 +190,11 @@ class Plan:
             values = list(dict.fromkeys(values))
             yield from (Sample("among", 0, (each,)) for each in values)
             yield from (Sample("among", number, (*values,)) for number in range(3))
-            for pair in [(0, 1), (1, 0), (1, math.inf), (1, math.nan), *self._around(numbers)]:
+            around = [(each - step, each + step) for each in numbers[:2] for step in (1, -1)]
+            for pair in [(0, 1), (1, 0), (1, math.inf), (1, math.nan), *around]:
                 yield from (Sample("spike", number, pair) for number in range(3))
         if any("?" in each or "*" in each for each in self._all_types):
             yield from self._sized([abs(each) for each in numbers if isinstance(each, int)])
-
-    @staticmethod
-    def _around(numbers: list[float]) -> Iterator[tuple[float, float]]:
-        for each in numbers[:2]:
-            yield from ((each - 1, each + 1), (each + 1, each - 1))
 
     def _sized(self, numbers: list[int]) -> Iterator[Sample]:
         """A size of its own for each `?`, and sizes at the constants."""
@@ -243,7 +240,7 @@ class Plan:
                     self.constants[term] = value
                     self.stuck.pop(term, None)
                 if term.head.name == CONSTANT and "string" in term.head.type:
-                    literals = tensors.strings_in(term.head.text("value"))
+                    literals = re.findall(STRING, term.head.text("value"))
                     self.strings += literals[:_MOST_CONSTANTS]
 
     def run(self, how: Sample, given: Mapping[Term, object] | None = None) -> Values:

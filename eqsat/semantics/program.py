@@ -36,24 +36,12 @@ _CONTROL = frozenset(
         *(f"tf.{kind}{form}" for kind in ("If", "Case", "While") for form in ("", "Region")),
         *(f"mhlo.{kind}" for kind in ("if", "case", "while")),
         *(f"tf_device.{kind}" for kind in ("cluster", "launch", "parallel_execute", "replicate")),
-        "tf.DTensorAllGather",
-        "tf.DTensorAllReduce",
-        "tf.DTensorAllScatter",
+        *(f"tf.DTensorAll{kind}" for kind in ("Gather", "Reduce", "Scatter")),
     }
 )
-_FORWARDING = frozenset(
-    {
-        "tf.DTensorLayout",
-        "tf.Identity",
-        "tf.IdentityN",
-        "tf.Relayout",
-        "tf.Snapshot",
-        "tf.StopGradient",
-        "tf.XlaSpmdFullToShardShape",
-        "tf.XlaSpmdShardToFullShape",
-        "tensor.cast",
-    }
-)
+_IDENTITIES = ("tensor.cast", "tf.Identity", "tf.IdentityN", "tf.Snapshot", "tf.StopGradient")
+_RESHARDING = ("tf.XlaSpmdFullToShardShape", "tf.XlaSpmdShardToFullShape")
+_FORWARDING = frozenset({*_IDENTITIES, *_RESHARDING, "tf.DTensorLayout", "tf.Relayout"})
 _PLACEHOLDERS = ("tf._XlaCompileMlirPlaceholderProgramKey", "tf._TPUDeviceOrdinalPlaceholder")
 _PURE_DIALECTS = ("arith.", "chlo.", "mhlo.", "shape.", "tensor.")
 _HLO_WITH_EFFECTS = ("mhlo.custom_call", "mhlo.infeed", "mhlo.outfeed", "mhlo.rng")

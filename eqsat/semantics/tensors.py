@@ -108,18 +108,14 @@ def identical(first: Array, second: Array) -> bool:
     return first.tobytes() == second.tobytes() or np.array_equal(bits_of(first), bits_of(second))
 
 
-def digest(*parts: object) -> bytes:
+def code_of(*parts: object) -> int:
     state = hashlib.sha1(usedforsecurity=False)
     for part in parts:
         if isinstance(part, np.ndarray):
             state.update(repr(part.shape).encode() + bits_of(part).tobytes())
         else:
             state.update(ascii(part).encode())
-    return state.digest()
-
-
-def code_of(*parts: object) -> int:
-    return int.from_bytes(digest(*parts)[:8], "little")
+    return int.from_bytes(state.digest()[:8], "little")
 
 
 def constant(text: str, type: str) -> Array:
@@ -135,11 +131,6 @@ def constant(text: str, type: str) -> Array:
         elements = [_element(literal, element) for literal in _LITERAL.findall(match[1])]
         flat = convert(np.array(elements, dtype_of(element)), element)
     return np.broadcast_to(flat[0], shape) if flat.size == 1 else flat.reshape(shape)
-
-
-def strings_in(text: str) -> list[str]:
-    """The literals of a `dense<...>` attribute that holds strings."""
-    return re.findall(STRING, text)
 
 
 def _from_bytes(data: bytes, element: str) -> Array:

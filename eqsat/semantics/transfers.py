@@ -42,7 +42,7 @@ def run(machine: Interpreter, step: Step, operands: list[Datum], at: Context) ->
     ready = machine.after(all_ready(operands), at.graph.before(held))
     on_host = transfer.end == HOST and at.loop
     for port, (term, made) in zip(transfer.sends, operands, strict=False):
-        if port.channel in machine.setting.open_channels:
+        if port.channel in machine.question.open_channels:
             _exchange_outside(machine, step, port, (term,), at, ready)
             continue
         _check_side(machine, transfer, at)
@@ -53,7 +53,7 @@ def run(machine: Interpreter, step: Step, operands: list[Datum], at: Context) ->
             on_host.sent(size_in_bytes(port.type))
     data = []
     for port in transfer.receives:
-        if port.channel in machine.setting.open_channels:
+        if port.channel in machine.question.open_channels:
             data.append((_exchange_outside(machine, step, port, (), at, ready)[0], START))
             continue
         _check_side(machine, transfer, at)

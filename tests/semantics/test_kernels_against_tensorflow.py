@@ -96,7 +96,7 @@ def cases():
     for name in ["Atan2", "DivNoNan", "MulNoNan", "Pow", "RealDiv"]:
         yield name, [x, y], {}
     n, m, p, q = sample("i32"), sample("i32", seed=1), sample("i1"), sample("i1", seed=1)
-    for name in ("BitwiseAnd", "BitwiseOr", "BitwiseXor"):
+    for name in ("BitwiseAnd", "BitwiseOr", "BitwiseXor", "LeftShift", "RightShift"):
         yield name, [n, m], {}
     yield "Invert", [n], {}
     yield "LogicalAnd", [p, q], {}
