@@ -37,17 +37,16 @@ class Record(NamedTuple):
     version: str = ""
 
 
-class Journal:
+class Journal(NamedTuple):
     """Records are appended as files finish. The last one for an output holds."""
 
-    def __init__(self, records: dict[str, Record], file: IO[str]) -> None:
-        self.records = records
-        self._file = file
+    records: dict[str, Record]
+    file: IO[str]
 
     def add(self, record: Record) -> None:
         self.records[record.output] = record
-        self._file.write(_line(record))
-        self._file.flush()
+        self.file.write(_line(record))
+        self.file.flush()
 
 
 @contextmanager

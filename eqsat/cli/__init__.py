@@ -55,7 +55,7 @@ def _prepare_streams() -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     command, *rest = [*(sys.argv[1:] if arguments is None else arguments)] or [""]
     try:
-        status = _run_to_the_end(command, rest)
+        return _run_to_the_end(command, rest)
     except EqsatError as error:
         print(error, file=sys.stderr)
         return 1
@@ -76,7 +76,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         subject = f"{error.filename}: " if error.filename else ""
         print(f"eqsat: error: {subject}{error.strerror or error}", file=sys.stderr)
         return 1
-    return status
 
 
 def _run_to_the_end(command: str, arguments: list[str]) -> int:

@@ -44,18 +44,13 @@ def _parser() -> argparse.ArgumentParser:
         description="Prove two programs equal, or find an input on which they differ.",
         epilog="Exit status: 0 no difference found, 1 different, 3 undecided.",
     )
-    parser.add_argument("before", metavar="BEFORE", help="the original program, or - for stdin")
-    parser.add_argument("after", metavar="AFTER", help="the rewritten program, or - for stdin")
-    parser.add_argument(
-        "--strict-order",
-        action="store_true",
-        help="also keep the order of effects across the sides",
-    )
-    parser.add_argument(
-        "--same-side", action="store_true", help="let no op move between host and device"
-    )
-    parser.add_argument("--ops", metavar="FILE", help="declarations of your own ops")
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="picks the sample tensors")
+    add = parser.add_argument
+    add("before", metavar="BEFORE", help="the original program, or - for stdin")
+    add("after", metavar="AFTER", help="the rewritten program, or - for stdin")
+    add("--strict-order", action="store_true", help="also keep the order of effects across sides")
+    add("--same-side", action="store_true", help="let no op move between host and device")
+    add("--ops", metavar="FILE", help="declarations of your own ops")
+    add("--seed", type=int, default=0, metavar="N", help="picks the sample tensors")
     limits = parser.add_argument_group("limits")
     for name, default in Limits()._asdict().items():
         flag = f"--max-{name.replace('_', '-')}"

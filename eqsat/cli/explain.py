@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import json
 import sys
+from collections.abc import Sequence
 
 from eqsat.cli import numbers, partition
 from eqsat.cli import options as shared
@@ -13,8 +13,11 @@ from eqsat.ir.diagnostics import Location, error_at
 from eqsat.partition.problem import Options
 from eqsat.targets.tpu.passes.registry import SATURATE
 from eqsat.workbench import drawing
-from eqsat.workbench.explain import FORMAT_VERSION, Explanation, explanations, select
-from eqsat.workbench.why_not import why_not
+from eqsat.workbench.explain import Explanation, explanations, select
+from eqsat.workbench.statistics import as_json
+from eqsat.workbench.why_not import WhyNot, why_not
+
+_NOTHING = "No rule changed an op, or offered another form."
 
 
 def build_parser() -> shared.Parser:
@@ -56,9 +59,9 @@ def main(arguments: list[str]) -> int:
         parser.error("the options of `eqsat partition` need --partition")
     passes = chosen if options.partition else options.passes or [SATURATE]
     module = read_module(options.file)
+    shown: Sequence[WhyNot | Explanation]
     if options.why_not is not None:
-        answers = why_not(module, passes, options.why_not, settings, options.syntax)
-        text = _render(options, "rules", [a.record() for a in answers], list(map(str, answers)))
+        key, shown = "rules", why_not(module, passes, options.why_not, settings, options.syntax)
     else:
         found = select(
             explanations(module, passes, settings, options.syntax), options.line, options.op
@@ -70,22 +73,16 @@ def main(arguments: list[str]) -> int:
             raise error_at(here, message, help)
         if options.draw is not None:
             _draw(found, options, here)
-        paragraphs = list(map(str, found)) or ["No rule changed an op, or offered another form."]
-        text = _render(options, "ops", [each.record() for each in found], paragraphs)
+        key, shown = "ops", found
+    if options.json:
+        text = as_json("explanation", **{key: [each.record() for each in shown]})
+    else:
+        text = "\n\n".join(map(str, shown or [_NOTHING])) + "\n"
     for diagnostic in settings.diagnostics:
         print(diagnostic, file=sys.stderr)
     shared.report_statistics(options, settings.statistics)
     write_text(options.output, text)
     return 1 if any(each.severity == "error" for each in settings.diagnostics) else 0
-
-
-def _render(
-    options: argparse.Namespace, key: str, records: list[dict[str, object]], paragraphs: list[str]
-) -> str:
-    if not options.json:
-        return "\n\n".join(paragraphs) + "\n"
-    record = {"format": "eqsat-explanation", "version": FORMAT_VERSION, key: records}
-    return json.dumps(record, indent=1) + "\n"
 
 
 def _draw(found: list[Explanation], options: argparse.Namespace, here: Location) -> None:

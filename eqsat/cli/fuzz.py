@@ -7,13 +7,12 @@ import hashlib
 import os
 import re
 import shlex
-from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager
+from contextlib import nullcontext
 
 from tqdm import tqdm
 
-from eqsat.batch.workers import Workers, open_workers
+from eqsat.batch.workers import open_workers
 from eqsat.cli import numbers
 from eqsat.cli import options as shared
 from eqsat.egraph.rulefiles import RuleOptions, all_files
@@ -27,7 +26,7 @@ from eqsat.fuzz.target import LIMITS, Failure, Partition, Target
 from eqsat.ir.diagnostics import EqsatError, Location, error_at
 
 _STATUSES = ("passed", "refused", "undecided", "failed")
-_DEFAULT_EXAMPLES = 1000
+_EXAMPLES = 1000
 
 
 def build_parser() -> shared.Parser:
@@ -37,12 +36,7 @@ def build_parser() -> shared.Parser:
     parser = shared.Parser("fuzz", summary, with_passes=True)
     add = parser.add_argument
     add("--subject", metavar="COMMAND", help="test this tf-opt-like command instead of eqsat")
-    add(
-        "--examples",
-        type=numbers.count,
-        metavar="N",
-        help=f"programs (default {_DEFAULT_EXAMPLES:,})",
-    )
+    add("--examples", type=numbers.count, metavar="N", help=f"programs (default {_EXAMPLES:,})")
     add("--time", type=numbers.seconds, metavar="SECONDS", help="start no program after this long")
     add("--seed", type=int, default=0, metavar="N", help="picks the programs (default 0)")
     add("--out", default="fuzz-failures", metavar="DIR", help="for failures (default %(default)s)")
@@ -67,12 +61,36 @@ def main(arguments: list[str]) -> int:
     if options.replay is not None:
         return _replay(target, options.replay)
     targets = [target] if target.passes or target.partition else every_target(target)
-    so_far = [Tally()]
+    examples = options.examples or (None if options.time else _EXAMPLES)
+    tally = Tally()
+
+    def progress(so_far: Tally) -> None:
+        nonlocal tally
+        tally = so_far
+        bar.set_postfix(failed=tally.count("failed"), refresh=False)
+        bar.update(tally.count() - bar.n)
+
+    is_shared = options.jobs not in (None, 1) or options.scheduler is not None
     try:
-        tally = _run(targets, options, so_far)
+        with (
+            open_workers(options.jobs, options.scheduler) if is_shared else nullcontext() as pool,
+            tqdm(total=examples, unit=" programs", disable=None, leave=False) as bar,
+        ):
+            tally = run_campaign(
+                targets,
+                examples=examples,
+                seconds=options.time,
+                seed=options.seed,
+                fail_fast=options.fail_fast,
+                executor=pool,
+                workers=pool.size if pool else 1,
+                progress=progress,
+            )
+    except BrokenExecutor as error:
+        raise error_at(Location("eqsat fuzz"), str(error)) from None
     except KeyboardInterrupt:
         # The failures are not shrunk yet, but a long campaign must not be lost.
-        _summarise(target, so_far[0], options)
+        _summarise(target, tally, options)
         raise
     _summarise(target, tally, options)
     return 1 if tally.failures else 0 if tally.count("passed") else 3
@@ -124,43 +142,6 @@ def _replay(target: Target, path: str) -> int:
         print(outcome.message)
     print(outcome.status + (f" ({outcome.kind})" if outcome.kind else ""))
     return {"failed": 1, "passed": 0}.get(outcome.status, 3)
-
-
-def _run(targets: list[Target], options: argparse.Namespace, so_far: list[Tally]) -> Tally:
-    """`so_far` holds the tally of the shards that have finished."""
-    examples = options.examples or (None if options.time else _DEFAULT_EXAMPLES)
-    with (
-        _executor(options) as executor,
-        tqdm(total=examples, unit=" programs", disable=None, leave=False) as bar,
-    ):
-
-        def progress(tally: Tally) -> None:
-            so_far[0] = tally
-            bar.set_postfix(failed=tally.count("failed"), refresh=False)
-            bar.update(tally.count() - bar.n)
-
-        return run_campaign(
-            targets,
-            examples=examples,
-            seconds=options.time,
-            seed=options.seed,
-            fail_fast=options.fail_fast,
-            executor=executor,
-            workers=executor.size if executor else 1,
-            progress=progress,
-        )
-
-
-@contextmanager
-def _executor(options: argparse.Namespace) -> Iterator[Workers | None]:
-    if options.jobs in (None, 1) and options.scheduler is None:
-        yield None
-        return
-    try:
-        with open_workers(options.jobs, options.scheduler) as workers:
-            yield workers
-    except BrokenExecutor as error:
-        raise error_at(Location("eqsat fuzz"), str(error)) from None
 
 
 def _print_firings(rules: RuleOptions, tally: Tally) -> None:

@@ -50,8 +50,9 @@ class Parser(argparse.ArgumentParser):
         passes = [named[argument] for argument in arguments if named.get(argument)]
         arguments = [argument for argument in arguments if not named.get(argument)]
         for argument in takewhile("--".__ne__, arguments):
-            if self._is_unknown_flag(argument):
-                self.error(self._unknown_flag_message(argument))
+            flag = argument.partition("=")[0]
+            if re.fullmatch(r"--?[a-z][a-z-]+", flag) and flag not in self._option_string_actions:
+                self.error(self._unknown_flag_message(argument, flag))
         # `parse_intermixed_args` loses a '--' that no file stands before.
         parse = self.parse_args if "--" in arguments else self.parse_intermixed_args
         options = parse(arguments, argparse.Namespace(passes=passes))
@@ -59,15 +60,9 @@ class Parser(argparse.ArgumentParser):
             self.error(mistake)
         return options
 
-    def _is_unknown_flag(self, argument: str) -> bool:
-        flag = argument.partition("=")[0]
-        is_long = re.fullmatch(r"--?[a-z][a-z-]+", flag) is not None
-        return is_long and flag not in self._option_string_actions
-
-    def _unknown_flag_message(self, argument: str) -> str:
+    def _unknown_flag_message(self, argument: str, flag: str) -> str:
         from difflib import get_close_matches
 
-        flag = argument.partition("=")[0]
         if close := get_close_matches(flag, self._option_string_actions, n=1, cutoff=0.75):
             return f"unknown option '{flag}'; did you mean '{close[0]}'?"
         if self._with_passes:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import sys
 import textwrap
@@ -15,11 +14,10 @@ from eqsat.egraph.rulefiles import all_files, user_files
 from eqsat.files import write_text
 from eqsat.ir.diagnostics import Location, error_at
 from eqsat.report.markup import counted
+from eqsat.workbench.statistics import as_json
 
 if TYPE_CHECKING:
-    from eqsat.workbench.testing import Counterexample
-
-FORMAT_VERSION = 1
+    from eqsat.workbench.trials import Counterexample
 
 _REFUTED, _UNDECIDED = 1, 3
 _ACTIONS = {
@@ -57,18 +55,15 @@ def _list(parser: shared.Parser, arguments: list[str]) -> int:
         records = [
             {"name": n, "file": at.file, "line": at.line, "law": law} for n, at, law in found
         ]
-        record = {"format": "eqsat-rules", "version": FORMAT_VERSION, "rules": records}
-        write_text("-", json.dumps(record, indent=1) + "\n")
+        write_text("-", as_json("rules", rules=records))
         return 0
     rows = [
         (name, f"{at.file if at.file in rules.files else os.path.basename(at.file)}:{at.line}", law)
         for name, at, law in found
     ]
     names, places = (max([len(row[column]) for row in rows], default=0) for column in (0, 1))
-    write_text(
-        "-",
-        "".join([f"{n:<{names}}  {at:<{places}}  {law}".rstrip() + "\n" for n, at, law in rows]),
-    )
+    for name, place, law in rows:
+        print(f"{name:<{names}}  {place:<{places}}  {law}".rstrip())
     return 0
 
 

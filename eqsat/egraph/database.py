@@ -16,6 +16,7 @@ from eqsat.egraph.facts import Facts
 from eqsat.egraph.forking import keep_across_forks
 from eqsat.egraph.native import bindings
 from eqsat.egraph.rulefiles import OWN, RULE_HEADS, Form, RuleFile
+from eqsat.egraph.sexpressions import quoted
 from eqsat.ir.diagnostics import EqsatError, Location, error_at
 from eqsat.ir.types import TensorType
 
@@ -163,8 +164,7 @@ class Database:
         for table, contents in facts.files():
             self._require_tables([table])
             with _as_file(contents) as path:
-                literal = path.replace("\\", "\\\\").replace('"', '\\"')
-                self.command(f'(input {table} "{literal}")')
+                self.command(f"(input {table} {quoted(path)})")
 
     def run(self, ruleset: str, iterations: int) -> Progress:
         """Run a ruleset until nothing changes, at most `iterations` times. "" is the default."""
@@ -225,6 +225,10 @@ class Database:
         return error_at(file.locate(offset + column - 1), cause)
 
 
+def same(value: Any) -> Any:
+    return value
+
+
 class Snapshot:
     """The tables of a database, read as structured rows. Valid until the scope ends."""
 
@@ -248,7 +252,8 @@ class Snapshot:
     def rows(self, name: str) -> list[tuple[Any, ...]]:
         """A table's rows, the output last. Primitives become Python values; e-classes stay."""
         table = self.tables[name]
-        readers = [self.reader(sort) for sort in (*table.input_sorts, table.output_sort)]
+        sorts = (*table.input_sorts, table.output_sort)
+        readers: list[Callable[[Any], Any]] = [self.readers.get(sort, same) for sort in sorts]
         return [
             tuple([read(v) for read, v in zip(readers, (*row.inputs, row.output), strict=True)])
             for row in table.rows
@@ -262,9 +267,6 @@ class Snapshot:
             shape = tuple([None if size < 0 else size for size in self.integers(sizes)])
             types[key] = str(TensorType(shape, element))
         return types
-
-    def reader(self, sort: str) -> Callable[[bindings.Value], Any]:
-        return self.readers.get(sort, lambda value: value)
 
 
 def warm_database(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
 from itertools import pairwise
 
@@ -9,33 +10,25 @@ from eqsat.egraph.facts import INTEGER_RANGE, Facts, Row
 from eqsat.egraph.sites import Sites
 from eqsat.ir import types
 from eqsat.ir.attributes import as_int, is_string
-from eqsat.ir.core import Block, Operation
-
-
-class _Everything:
-    def __contains__(self, word: object) -> bool:
-        return True
-
-
-EVERYTHING = _Everything()
+from eqsat.ir.core import Operation
 
 
 def encode(
     sites: Sites,
     facts: Facts,
     focus: Iterable[Operation] | None = None,
-    words: Container[str] = EVERYTHING,
+    words: Container[str] | None = None,
 ) -> None:
     """Add the facts about the ops in `focus`, or about all ops.
 
     `words` are those that the rules use. Tables and attribute keys that they never name are left
     out. `first` and `next` skip the ops that are not in focus.
     """
-    encoder = _Encoder(sites, sites.ops if focus is None else _with_context(sites, focus), words)
-    for table, rows in _TABLES.items():
-        if table in words:
-            facts[table].extend(rows(encoder))
-    wanted = [table for table in _TYPE_TABLES if table in words]
+    ops = sites.ops if focus is None else _with_context(sites, focus)
+    for table, rows in _tables(sites, ops, words).items():
+        if words is None or table in words:
+            facts[table].extend(rows())
+    wanted = [table for table in _TYPE_TABLES if words is None or table in words]
     for type in dict.fromkeys([value.type for value in sites.values]) if wanted else ():
         for table in wanted:
             facts[table].extend([(type, *row) for row in _TYPE_TABLES[table](type)])
@@ -54,109 +47,60 @@ def _with_context(sites: Sites, focus: Iterable[Operation]) -> list[Operation]:
     return sorted(chosen, key=sites.site.__getitem__)
 
 
-class _Encoder:
-    """One method for each table."""
+def _tables(
+    sites: Sites, chosen: list[Operation], words: Container[str] | None
+) -> dict[str, Callable[[], Iterable[Row]]]:
+    """What makes the rows of each table.
 
-    def __init__(self, sites: Sites, ops: list[Operation], words: Container[str]) -> None:
-        self._sites = sites
-        self._ops = [(sites.site[op], op) for op in ops]
-        self._blocks = [
-            (sites.block_number[block], block) for op in ops if op.regions for block in op.blocks
-        ]
-        keys = {key for op in ops for key in op.attributes}
-        keys = {key for key in keys if f'"{key}"' in words}
-        self._attributes = [
-            (site, key, text)
-            for site, op in self._ops
-            if not keys.isdisjoint(op.attributes)
-            for key, text in op.attributes.items()
-            if key in keys
-        ]
+    Values are numbered as they are met, so definitions come before uses, and both before types.
+    """
+    value, number, block_of = sites.value, sites.block_number, sites.block_of
+    ops = [(sites.site[op], op) for op in chosen]
+    blocks = [(number[block], block) for op in chosen if op.regions for block in op.blocks]
+    keys = {key for op in chosen for key in op.attributes}
+    keys = {key for key in keys if words is None or f'"{key}"' in words}
+    having = [(s, op.attributes) for s, op in ops if not keys.isdisjoint(op.attributes)]
+    attributes = [(s, key, text) for s, each in having for key, text in each.items() if key in keys]
 
-    def op(self) -> list[Row]:
-        block_of, number = self._sites.block_of, self._sites.block_number
-        return [(s, op.name, number[block_of[op]] if op in block_of else -1) for s, op in self._ops]
+    def by_block() -> dict[int, list[int]]:
+        members = defaultdict(list)
+        for site, op in ops:
+            if op in block_of:
+                members[number[block_of[op]]].append(site)
+        return members
 
-    def arity(self) -> list[Row]:
-        return [(s, len(op.operands), len(op.results), len(op.regions)) for s, op in self._ops]
-
-    def operand(self) -> list[Row]:
-        value = self._sites.value
-        return [(s, i, value(v)) for s, op in self._ops for i, v in enumerate(op.operands)]
-
-    def result(self) -> list[Row]:
-        value = self._sites.value
-        return [(s, i, value(v)) for s, op in self._ops for i, v in enumerate(op.results)]
-
-    def argument(self) -> list[Row]:
-        value = self._sites.value
-        return [
-            (b, i, value(v)) for b, block in self._blocks for i, v in enumerate(block.arguments)
-        ]
-
-    def argument_count(self) -> list[Row]:
-        return [(b, len(block.arguments)) for b, block in self._blocks]
-
-    def attribute(self) -> list[Row]:
-        return [*self._attributes]
-
-    def string_attribute(self) -> list[Row]:
-        return [(s, key, text[1:-1]) for s, key, text in self._attributes if is_string(text)]
-
-    def integer_attribute(self) -> list[Row]:
-        numbers = [(s, key, as_int(text)) for s, key, text in self._attributes]
-        return [(s, key, n) for s, key, n in numbers if n is not None and n in INTEGER_RANGE]
-
-    def block(self) -> list[Row]:
-        return [
-            (self._sites.block_number[block], s, region_index, index)
-            for s, op in self._ops
+    return {
+        "op": lambda: [
+            (s, op.name, number[block_of[op]] if op in block_of else -1) for s, op in ops
+        ],
+        "arity": lambda: [(s, len(o.operands), len(o.results), len(o.regions)) for s, o in ops],
+        "argument": lambda: [
+            (b, i, value(v)) for b, block in blocks for i, v in enumerate(block.arguments)
+        ],
+        "result": lambda: [(s, i, value(v)) for s, op in ops for i, v in enumerate(op.results)],
+        "operand": lambda: [(s, i, value(v)) for s, op in ops for i, v in enumerate(op.operands)],
+        "attribute": lambda: attributes,
+        "block": lambda: [
+            (number[block], s, region_index, index)
+            for s, op in ops
             for region_index, region in enumerate(op.regions)
             for index, block in enumerate(region.blocks)
-        ]
-
-    def terminator(self) -> list[Row]:
-        ends = [(b, self._sites.terminator(block)) for b, block in self._blocks]
-        return [(b, -1 if op is None else self._sites.site[op]) for b, op in ends]
-
-    def first(self) -> list[Row]:
-        return [(self._sites.block_number[b], sites[0]) for b, sites in self._by_block().items()]
-
-    def next(self) -> list[Row]:
-        return [pair for sites in self._by_block().values() for pair in pairwise(sites)]
-
-    def value_type(self) -> list[Row]:
-        return [(number, value.type) for value, number in self._sites.values.items()]
-
-    def value_name(self) -> list[Row]:
-        return [(number, value.name or "a value") for value, number in self._sites.values.items()]
-
-    def _by_block(self) -> dict[Block, list[int]]:
-        by_block: dict[Block, list[int]] = {}
-        for site, op in self._ops:
-            if (block := self._sites.block_of.get(op)) is not None:
-                by_block.setdefault(block, []).append(site)
-        return by_block
-
-
-# Values are numbered as they are met, so definitions come before uses, and both before types.
-_TABLES: dict[str, Callable[[_Encoder], list[Row]]] = {
-    "op": _Encoder.op,
-    "arity": _Encoder.arity,
-    "argument": _Encoder.argument,
-    "result": _Encoder.result,
-    "operand": _Encoder.operand,
-    "attribute": _Encoder.attribute,
-    "block": _Encoder.block,
-    "value-type": _Encoder.value_type,
-    "first": _Encoder.first,
-    "next": _Encoder.next,
-    "terminator": _Encoder.terminator,
-    "argument-count": _Encoder.argument_count,
-    "value-name": _Encoder.value_name,
-    "string-attribute": _Encoder.string_attribute,
-    "integer-attribute": _Encoder.integer_attribute,
-}
+        ],
+        "value-type": lambda: [(n, v.type) for v, n in sites.values.items()],
+        "first": lambda: [(b, members[0]) for b, members in by_block().items()],
+        "next": lambda: [pair for members in by_block().values() for pair in pairwise(members)],
+        "terminator": lambda: [
+            (b, sites.site[end] if (end := sites.terminator(block)) else -1) for b, block in blocks
+        ],
+        "argument-count": lambda: [(b, len(block.arguments)) for b, block in blocks],
+        "value-name": lambda: [(n, v.name or "a value") for v, n in sites.values.items()],
+        "string-attribute": lambda: [(s, key, t[1:-1]) for s, key, t in attributes if is_string(t)],
+        "integer-attribute": lambda: [
+            (s, key, n)
+            for s, key, text in attributes
+            if (n := as_int(text)) is not None and n in INTEGER_RANGE
+        ],
+    }
 
 
 def _shape(type: str) -> types.Shape | None:

@@ -18,6 +18,7 @@ Call = tuple[Term, ...]
 
 _ATOM = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s();"]+', re.DOTALL)
 _ODD_SPACE = re.compile(r"[^\S \n]")
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"})
 
 
 class Expression(NamedTuple):
@@ -39,6 +40,11 @@ def text_of(term: Term) -> str | None:
     if not isinstance(term, str) or term[0] != '"':
         return None
     return re.sub(r"\\.", lambda found: sexpdata.String.unquote(found[0]), term[1:-1])
+
+
+def quoted(text: str) -> str:
+    """The string literal with these contents."""
+    return f'"{text.translate(_ESCAPES)}"'
 
 
 class _Reader(sexpdata.Parser):  # type: ignore[misc]

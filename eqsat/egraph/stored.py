@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from eqsat.egraph.encode import encode as encode_facts
 from eqsat.egraph.facts import Facts, Row
+from eqsat.egraph.sexpressions import quoted
 from eqsat.egraph.sites import Sites
 from eqsat.ir.core import Module
 
@@ -33,20 +34,12 @@ TABLES: dict[str, tuple[type, ...]] = {
     "op-count": (int,),
 }
 
-_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"})
-
-
-class _Words:
-    """The stored tables, and every attribute key."""
-
-    def __contains__(self, word: object) -> bool:
-        return word in TABLES or str(word).startswith('"')
-
 
 def encode(module: Module) -> str:
     """The module as facts, with one op or block to a line. `decode` reads it back."""
     sites, facts = Sites(module), Facts()
-    encode_facts(sites, facts, None, _Words())
+    keys = {f'"{key}"' for op in sites.ops for key in op.attributes}
+    encode_facts(sites, facts, None, keys.union(TABLES))
     for site, op in enumerate(sites.ops):
         facts["property"].extend([(site, key) for key in sorted(op.properties)])
         facts["successor"].extend([(site, *entry) for entry in enumerate(op.successors)])
@@ -93,5 +86,5 @@ def _program(sites: Sites, facts: Facts) -> list[str]:
 
 
 def _fact(table: str, row: Row) -> str:
-    fields = [f'"{f.translate(_ESCAPES)}"' if isinstance(f, str) else str(f) for f in row]
+    fields = [quoted(f) if isinstance(f, str) else str(f) for f in row]
     return f"({table} {' '.join(fields)})"

@@ -63,15 +63,8 @@ class ValueGraph:
         return self.class_of[value]
 
 
-class _Row(NamedTuple):
-    """A node whose operands and result are still egglog's classes."""
-
-    name: str
-    operands: tuple[Hashable, ...]
-    attributes: str
-    type: str
-    result: Hashable
-    cost: int | None
+_Row = tuple[Node, Hashable, int | None]
+"""A node whose operands are still egglog's classes, then its own class and its cost."""
 
 
 def read_graph(
@@ -120,13 +113,13 @@ def _rows(snapshot: Snapshot) -> Iterator[_Row]:
         for row in snapshot.rows(f"Op{arity}"):
             name, *operands, attributes, type, result = row
             cost = costs.get(row[:-1], prices.get(name))
-            yield _Row(name, tuple(operands), attributes, types[type], result, cost)
+            yield Node(name, tuple(operands), attributes, types[type]), result, cost
             if name == CONSTANT:
                 constants.add(result)
     for items, type, result in snapshot.rows("Integers"):
         literal = _literal(snapshot.integers(items), types[type])
         if literal and result not in constants:
-            yield _Row(CONSTANT, (), literal, types[type], result, prices.get(CONSTANT))
+            yield Node(CONSTANT, (), literal, types[type]), result, prices.get(CONSTANT)
 
 
 def _literal(items: list[int], type: str) -> str | None:
@@ -147,25 +140,25 @@ def _in_order(
     rows: list[_Row], numbers: dict[Hashable, int], graph: ValueGraph
 ) -> Iterator[tuple[int, Node, int | None]]:
     """The nodes by their contents, each after its operands' classes have been given numbers."""
-    waiting = defaultdict(list)
+    waiting: defaultdict[Hashable, list[int]] = defaultdict(list)
     ready: list[tuple[Node, int]] = []
 
     def offer(index: int) -> None:
-        row = rows[index]
-        for operand in row.operands:
+        name, classes, attributes, type = rows[index][0]
+        for operand in classes:
             if operand not in numbers:
                 waiting[operand].append(index)
                 return
-        operands = tuple([numbers[operand] for operand in row.operands])
-        heapq.heappush(ready, (Node(row.name, operands, row.attributes, row.type), index))
+        operands = tuple([numbers[operand] for operand in classes])
+        heapq.heappush(ready, (Node(name, operands, attributes, type), index))
 
     for index in range(len(rows)):
         offer(index)
     while ready:
         node, index = heapq.heappop(ready)
-        result = rows[index].result
+        _, result, cost = rows[index]
         if result not in numbers:
             numbers[result] = graph.add_class(node.type)
             for user in waiting.pop(result, ()):
                 offer(user)
-        yield numbers[result], node, rows[index].cost
+        yield numbers[result], node, cost

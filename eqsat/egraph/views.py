@@ -127,15 +127,15 @@ def views_of(options: RuleOptions) -> list[tuple[RuleFile, tuple[View, ...]]]:
     files = user_files(options)
     if not files:
         return []
-    plain = options._replace(edit=None)
+    unedited = options._replace(edit=None)
     own = declared(files)
     known: dict[View, set[str]] = {
-        view: declared(built_in_files(names, plain)) - _IN_BOTH - own
+        view: declared(built_in_files(names, unedited)) - _IN_BOTH - own
         for view, names in SCHEMAS.items()
     }
     found = []
     for file in files:
-        view = _view_by_schema(file, known) or _view_by_other_files(file, own, plain)
+        view = _view_by_schema(file, known) or _view_by_other_files(file, own, unedited)
         if view is not None:
             known[view] |= declared([file])
         found.append(view)
@@ -174,9 +174,7 @@ def _view_by_other_files(file: RuleFile, own: set[str], options: RuleOptions) ->
     if names & declared(built_in_files([ALGEBRA], options)):
         return "value"
     built_in = all_files(options._replace(files=())) if file.rules else []
-    placing = [
-        each for each in built_in if os.path.basename(os.path.dirname(each.path)) == "partition"
-    ]
+    placing = [each for each in built_in if os.path.dirname(each.path).endswith("partition")]
     if names & declared(placing):
         return "placement"
     return "statement" if names & declared(built_in) else None

@@ -18,7 +18,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from eqsat.egraph.database import Snapshot, warm_database
+from eqsat.egraph.database import Snapshot, same, warm_database
 from eqsat.egraph.facts import Facts
 from eqsat.egraph.rulefiles import RuleFile
 from eqsat.egraph.saturation import Cut, Guard, Overrun, Stage, Statistics, Stops, run_stages
@@ -112,15 +112,11 @@ def _timed(stage: int, step: int, seconds: float) -> None:
     signal.setitimer(signal.ITIMER_REAL, min(max(seconds, 0.001), 1e8))
 
 
-def _same(value: Any) -> Any:
-    return value
-
-
 class _Copy(Snapshot):
     """A snapshot that can be pickled: its rows hold Python's values, and numbers for e-classes."""
 
     def __init__(self, live: Snapshot, files: Sequence[RuleFile]) -> None:
-        self.integer = self.string = _same
+        self.integer = self.string = same
         numbers: dict[object, int] = {}
         vectors = {sort for file in files for sort in _VECTOR_SORT.findall(file.text)}
 

@@ -38,6 +38,11 @@ def function(name: str, body: Block, attributes: Attributes | None = None) -> Op
     return Operation("func.func", attributes=named, regions=[Region([body])])
 
 
+def module(functions: Sequence[Operation], attributes: Attributes | None = None) -> Module:
+    body = Region([Block((), functions)])
+    return Module(Operation("builtin.module", attributes=attributes or {}, regions=[body]))
+
+
 def returned_types(body: Block) -> list[str]:
     return types_of(body.operations[-1].operands)
 
@@ -170,6 +175,5 @@ class Builder:
 
     def finish(self, results: Sequence[Value], attributes: Attributes, syntax: Syntax) -> Module:
         self.add("func.return", results)
-        body = Block((), [function("main", self.scopes[0].block), *self.functions])
-        op = Operation("builtin.module", attributes=attributes, regions=[Region([body])])
-        return Module(op, syntax=syntax)
+        main = function("main", self.scopes[0].block)
+        return module([main, *self.functions], attributes).replace(syntax=syntax)

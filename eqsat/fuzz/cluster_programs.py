@@ -127,7 +127,7 @@ def cluster_program(
         # A module cannot mix mapped ops with other host ops.
         weights, style = {**_ARITHMETIC, values.mapped: 8}, style._replace(marker_rate=0)
     builder = Statements(steps, style, weights)
-    attributes = _cluster_attributes(has_two_cores, is_soft)
+    attributes = cluster_attributes(has_two_cores, is_soft)
     write = _replicated_cluster if is_replicated else _cluster
     results = []
     if dice.chance(0.15):
@@ -135,7 +135,7 @@ def cluster_program(
     results += write(builder, dice, attributes, len(steps))
     if dice.chance(0.3):
         effects.write_results(builder, dice)
-    return builder.finish(results, _module_attributes(1 + has_two_cores), syntax)
+    return builder.finish(results, module_attributes(1 + has_two_cores), syntax)
 
 
 def _cluster(b: Statements, dice: Dice, attributes: Attributes, length: int) -> list[Value]:
@@ -163,7 +163,7 @@ def _replicated_cluster(
     return b.add("tf_device.replicate", operands, types, replication, [body.block])
 
 
-def _cluster_attributes(has_two_cores: bool, is_soft: bool) -> Attributes:
+def cluster_attributes(has_two_cores: bool = False, is_soft: bool = False) -> Attributes:
     """With two cores, core 0 is on the second task, so its host is not the first CPU."""
     return {
         **({"allow_soft_placement": "true"} if is_soft else {}),
@@ -173,7 +173,7 @@ def _cluster_attributes(has_two_cores: bool, is_soft: bool) -> Attributes:
     }
 
 
-def _module_attributes(tasks: int) -> Attributes:
+def module_attributes(tasks: int = 1) -> Attributes:
     kinds = ("CPU:0", "TPU:0", "TPU_SYSTEM:0")
     names = [quote(_TASK.format(task) + kind) for task in range(tasks) for kind in kinds]
     return {"tf.devices": f"[{', '.join(names)}]"}

@@ -42,17 +42,13 @@ Postcondition = Callable[[Survey, Survey], post.Faults]
 _NOT_IN_MHLO = re.compile(r"\*|!tf_type")
 
 
-def _never(survey: Survey) -> bool:
-    return False
-
-
 class Contract(NamedTuple):
     programs: Callable[[Syntax], Programs]
     illegal: Postcondition = post.nothing
     """What no version of the pass may leave."""
     missed: Postcondition = post.nothing
     """What the built-in rules owe as well. Another command, or a user's rules, need not."""
-    may_refuse: Callable[[Survey], bool] = _never
+    may_refuse: Callable[[Survey], bool] = lambda survey: False
     """Whether a generated program, or what earlier passes made of it, gives cause to refuse."""
     eras: tuple[Syntax, ...] = (2024,)
     """Another command is given the first."""

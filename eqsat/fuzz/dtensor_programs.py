@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from eqsat.fuzz.builder import Attributes, Dice, function, tensor
+from eqsat.fuzz.builder import Attributes, Dice, function, module, tensor
 from eqsat.fuzz.statements import FLOAT, dense
 from eqsat.ir.attributes import quote
 from eqsat.ir.core import Block, Module, Operation, Region, Value
@@ -124,7 +124,7 @@ class _Program:
         results = [result for cluster in clusters for result in cluster.results]
         body = Block(self.arguments, [*clusters, Operation("func.return", results)])
         main = function("main", body, {"arg_attrs": f"[{', '.join(self.argument_attributes)}]"})
-        return Module(Operation("builtin.module", regions=[Region([Block((), [main])])]))
+        return module([main])
 
 
 def _cluster(mesh: _Mesh) -> Operation:

@@ -1,4 +1,4 @@
-"""Plain questions about a module, answered without the rules."""
+"""Simple questions about a module, answered without the rules."""
 
 from __future__ import annotations
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from eqsat.egraph.sites import Sites
@@ -40,15 +41,15 @@ _NOT_DRAWN = frozenset(
 )
 
 
+@dataclass(eq=False)
 class Leg:
     """The tensors of a transfer that go one way."""
 
-    def __init__(self, transfer: Transfer, to: Side, types: list[str], fee: float) -> None:
-        self.transfer = transfer
-        self.to = to
-        self.types = types
-        self.fee = fee
-        """Its share of the price of the message."""
+    transfer: Transfer
+    to: Side
+    types: list[str]
+    fee: float
+    """Its share of the price of the message."""
 
     @property
     def bytes(self) -> float:
@@ -59,18 +60,18 @@ class Leg:
         return self.transfer.runs * (self.fee + sum(map(self.transfer.model.crossing, self.types)))
 
 
+@dataclass(eq=False)
 class Transfer:
     """A message, or the tensors that cross together before or after a cluster."""
 
-    def __init__(self, kind: str, line: int, runs: float, model: CostModel, key: str = "") -> None:
-        self.kind = kind
-        self.line = line
-        self.runs = runs
-        self.model = model
-        self.key = key
-        self.legs: dict[Side, Leg] = {}
-        self.host_ops: Counter[str] = Counter()
-        """What the host runs on receiving it."""
+    kind: str
+    line: int
+    runs: float
+    model: CostModel
+    key: str = ""
+    legs: dict[Side, Leg] = field(default_factory=dict)
+    host_ops: Counter[str] = field(default_factory=Counter)
+    """What the host runs on receiving it."""
 
     @property
     def cost(self) -> float:

@@ -92,16 +92,14 @@ class Picture:
         yield tag("text", side, x=0, y=top + 17, class_="lane")
         yield tag("rect", x=_LEFT, y=top, width=length, height=_LANE, class_="idle")
         if side == "device":
-            yield from map(self._wait, self._merge(self._timeline.waits, adjoin=False))
+            for spans in self._merge(self._timeline.waits, adjoin=False):
+                tip = f"The device waits for {counted(len(spans), 'round trip')}"
+                yield self._bar(spans, "wait", top, "waits", tip)
         for spans in self._merge(self._timeline.work[side]):
             names = Counter([span.name for span in spans])
             ops = counted(len(spans), "op")
             label = spans[0].name.removeprefix("tf.") if len(spans) == 1 else ops
             yield self._bar(spans, side, top, label, f"{ops}: {listing(names, 6)}")
-
-    def _wait(self, spans: list[Span]) -> Markup:
-        tip = f"The device waits for {counted(len(spans), 'round trip')}"
-        return self._bar(spans, "wait", _TOP["device"], "waits", tip)
 
     def _bar(self, spans: list[Span], kind: str, top: float, label: str, tip: str) -> Markup:
         """Merged spans close up, so that a bar is only as wide as they are together."""

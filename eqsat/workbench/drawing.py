@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 import subprocess
 from collections.abc import Hashable
 
@@ -47,11 +46,11 @@ def as_dot(graph: EGraph, root: Hashable, title: str, depth: int = DEPTH) -> str
 
 def as_svg(dot: str) -> str:
     here = Location("eqsat explain")
-    program = shutil.which("dot")
-    if program is None:
+    try:
+        done = subprocess.run(["dot", "-Tsvg"], input=dot.encode(), capture_output=True)
+    except FileNotFoundError:
         message = "SVG needs Graphviz, and there is no `dot` on the PATH"
-        raise error_at(here, message, "install Graphviz, or draw to a .dot file")
-    done = subprocess.run([program, "-Tsvg"], input=dot.encode(), capture_output=True, check=False)
+        raise error_at(here, message, "install Graphviz, or draw to a .dot file") from None
     if done.returncode:
         raise error_at(here, f"Graphviz failed: {done.stderr.decode(errors='replace').strip()}")
     return done.stdout.decode()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -19,12 +18,11 @@ from eqsat.targets.tpu.passes.runner import Runner
 from eqsat.targets.tpu.planning import partition_with, plan
 from eqsat.workbench.decisions import Alternative, Decision, Traced
 from eqsat.workbench.drawing import DEPTH, as_dot
+from eqsat.workbench.loading import rerun
 from eqsat.workbench.trace import Tracer
 from eqsat.workbench.trace_placement import MakerReader, decisions
 from eqsat.workbench.trace_statements import trace_statements
 from eqsat.workbench.trace_values import trace_values
-
-FORMAT_VERSION = 1
 
 _EXCERPT_WIDTH = 100
 
@@ -112,11 +110,9 @@ def explanations(
     if isinstance(passes, Options):
         return _of_partition(module, passes, settings, syntax)
     require_readers(passes, settings.rules)
-    # The plain run reports any mistake, against the rules as their author wrote them.
+    # The untraced run reports any mistake, against the rules as their author wrote them.
     module = module.replace(syntax=run_pipeline(module, passes, settings, syntax).syntax)
-    settings = copy.copy(settings)
-    settings.rules = settings.rules._replace(edit=Tracer(settings.rules))
-    settings.diagnostics, settings.statistics = [], None
+    settings = rerun(settings, None, edit=Tracer(settings.rules))
     names = with_inlining(pass_names(passes, Location(module.source.name)), module, settings)
     runner = _TracingRunner([load_pass(name) for name in names], module, settings)
     history: dict[Operation, tuple[Decision, ...]] = {}
@@ -129,7 +125,12 @@ def explanations(
                 for op, decision in sorted(traced.removals.items(), key=lambda r: r[0].offset):
                     past = (*history.get(op, ()), decision._replace(pass_name=name))
                     removed.append(Explanation(op.name, module.locate(op), past, True))
-                history = _carried(history, traced, name)
+                history = {
+                    op: history.get(traced.origins.get(op, op), ())
+                    for op in traced.module.op.walk()
+                }
+                for op, decision in traced.decisions.items():
+                    history[op] += (decision._replace(pass_name=name),)
             module = result
     return [
         Explanation(op.name, module.locate(op), history.get(op, ()))
@@ -142,24 +143,11 @@ def _of_partition(
 ) -> list[Explanation]:
     """Every op of the clusters that `eqsat partition` plans, in the order of the text."""
     settings.diagnostics += partition_with(module, options, settings, syntax).notes
-    settings = copy.copy(settings)
-    settings.rules = settings.rules._replace(edit=Tracer(settings.rules))
-    settings.diagnostics, settings.statistics = [], MakerReader()
+    settings = rerun(settings, MakerReader(), edit=Tracer(settings.rules))
     found = [
         each for p in plan(module, options, settings, syntax)[1].plans for each in decisions(p)
     ]
     return [Explanation(op.name, module.locate(op), (decision,)) for op, decision in found]
-
-
-def _carried(
-    history: dict[Operation, tuple[Decision, ...]], traced: Traced, name: str
-) -> dict[Operation, tuple[Decision, ...]]:
-    carried = {}
-    for op in traced.module.op.walk():
-        carried[op] = history.get(traced.origins.get(op, op), ())
-        if op in traced.decisions:
-            carried[op] += (traced.decisions[op]._replace(pass_name=name),)
-    return carried
 
 
 def _in_text_order(top: Operation) -> Iterable[Operation]:

@@ -9,7 +9,7 @@ from itertools import count, pairwise
 from typing import NamedTuple
 
 from eqsat.egraph.rulefiles import OWN, RULE_HEADS, Form, RuleFile, parse_rules
-from eqsat.egraph.sexpressions import Call, Term, read_expressions
+from eqsat.egraph.sexpressions import Call, Term, quoted, read_expressions
 from eqsat.ir.diagnostics import Location, Source
 
 ROOT = f"{OWN}root"
@@ -17,7 +17,6 @@ ROOT = f"{OWN}root"
 
 _BLANK = f"{OWN}_"
 _LITERAL = re.compile(r'".*|[-+]?\d.*|true|false|NaN|-?inf', re.DOTALL)
-_ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"}
 
 
 class Rule(NamedTuple):
@@ -130,7 +129,3 @@ def show(term: Term) -> str:
     if head(term) == "=" and term[1] == ROOT:
         term = term[2]
     return spell(replaced(term, lambda name: "_" if name.startswith(_BLANK) else name))
-
-
-def quoted(text: str) -> str:
-    return '"' + "".join([_ESCAPES.get(character, character) for character in text]) + '"'

@@ -11,7 +11,8 @@ import numpy as np
 
 from eqsat.api import parse
 from eqsat.egraph.sexpressions import Term, text_of
-from eqsat.fuzz.builder import function
+from eqsat.fuzz.builder import Attributes, function, module
+from eqsat.fuzz.cluster_programs import cluster_attributes, module_attributes
 from eqsat.ir.attributes import as_dictionary
 from eqsat.ir.core import Block, Module, Operation, Region, Value
 from eqsat.ir.diagnostics import EqsatError
@@ -28,11 +29,8 @@ PROGRAM = "<program>"
 
 _READ = "tf.ReadVariableOp"
 _MOST_ELEMENTS = 1 << 22
-_TASK = "/job:worker/replica:0/task:0/device:"
-_DEVICES = f'["{_TASK}CPU:0", "{_TASK}TPU_SYSTEM:0", "{_TASK}TPU:0"]'
 _OF_THE_DATA = (kinds.DATA, kinds.SAME, kinds.SCALAR, kinds.MATRIX, kinds.RIGHT, kinds.ROW)
 """The operands that have one element type."""
-_CLUSTER = {"device_assignment": "[]", "num_cores_per_replica": "1 : i64", "topology": '""'}
 
 
 class _Wish(NamedTuple):
@@ -59,21 +57,20 @@ def instance(pattern: Pattern, random: Random, ops: OpTable, in_cluster: bool) -
             body[index] = op.replace(attributes={MARKER: '"0"', **op.attributes})
     region = Region([Block((), [*body, Operation("tf_device.return", results)])])
     outer = [Value(value.type) for value in results]
-    cluster = Operation("tf_device.cluster", (), outer, _CLUSTER, [region])
-    return module_of(builder.arguments, [cluster], outer, {"tf.devices": _DEVICES})
+    cluster = Operation("tf_device.cluster", (), outer, cluster_attributes(), [region])
+    return module_of(builder.arguments, [cluster], outer, module_attributes())
 
 
 def module_of(
     arguments: Sequence[Value],
     body: Sequence[Operation],
     results: Sequence[Value],
-    attributes: dict[str, str] | None = None,
+    attributes: Attributes | None = None,
 ) -> Module | None:
     """The function `@main`, as read back from its text. None if it is not valid."""
     main = function("main", Block(arguments, [*body, Operation("func.return", results)]))
-    top = Operation("builtin.module", (), (), attributes or {}, [Region([Block((), [main])])])
     try:
-        return parse(print_module(Module(top)), PROGRAM).replace(syntax=2024)
+        return parse(print_module(module([main], attributes)), PROGRAM).replace(syntax=2024)
     except EqsatError:
         return None
 

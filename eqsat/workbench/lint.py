@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from itertools import permutations
 
-from eqsat.egraph.rulefiles import RuleFile, RuleOptions, user_files
+from eqsat.egraph.rulefiles import (
+    RuleFile,
+    RuleOptions,
+    built_in_files,
+    rules_directory,
+    user_files,
+)
 from eqsat.egraph.sexpressions import Call, Term, text_of
 from eqsat.egraph.values import is_expression
 from eqsat.egraph.views import declared
@@ -15,7 +22,7 @@ from eqsat.ir.core import Operation, Value
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location
 from eqsat.ops.table import OpTable
 from eqsat.workbench.forms import Rule, calls, head, is_variable, rules_in, show, term_of, variables
-from eqsat.workbench.loading import built_in_file, compiled, compiled_in_place, is_built_in
+from eqsat.workbench.loading import compiled, compiled_in_place
 
 _MOST_ERRORS = 20
 
@@ -25,11 +32,13 @@ _Advice = tuple[str, str]
 
 def lint(options: RuleOptions, ops: OpTable) -> list[Diagnostic]:
     """The errors in the files, or else all the warnings. A built-in file is read in its place."""
-    built_in = [path for path in options.files if is_built_in(path, options)]
+    folder = os.path.join(os.path.realpath(rules_directory(options)), "")
+    inside = [path for path in options.files if os.path.realpath(path).startswith(folder)]
+    built_in = [path for path in inside if path.endswith(".egg")]
     options = options._replace(files=tuple([p for p in options.files if p not in built_in]))
     found = _lint(options, ops, None)
     for path in built_in:
-        found += _lint(options._replace(files=()), ops, path)
+        found += _lint(options._replace(files=()), ops, os.path.basename(path).removesuffix(".egg"))
     return list(dict.fromkeys(found))
 
 
@@ -43,7 +52,7 @@ def _lint(options: RuleOptions, ops: OpTable, built_in: str | None) -> list[Diag
                 own = user_files(options)
                 files = [file for each in compiled(options).values() for file in each]
             else:
-                own = [built_in_file(built_in, options)]
+                own = built_in_files([built_in], options)
                 files = compiled_in_place(own[0], options)
             return errors or _warnings(own, _Linter(files, ops))
         except EqsatError as error:

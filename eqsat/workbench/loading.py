@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import os
+from typing import Any
 
 from eqsat.egraph.placement import placement_files
-from eqsat.egraph.rulefiles import RuleFile, RuleOptions, all_files, built_in_files, rules_directory
+from eqsat.egraph.rulefiles import RuleFile, RuleOptions, all_files, built_in_files
 from eqsat.egraph.running import require_compiling
+from eqsat.egraph.saturation import Statistics
 from eqsat.egraph.views import SCHEMAS, View, borrowed, declared, files_in, with_foundations
 from eqsat.ir.core import Module, Operation
 from eqsat.partition.offers import rule_files
@@ -17,6 +18,12 @@ from eqsat.targets.tpu.passes.runner import Runner
 from eqsat.targets.tpu.passes.saturate import value_files
 
 _EMPTY = Module(Operation("builtin.module"))
+
+
+def rerun(settings: Settings, statistics: Statistics | None, **rules: Any) -> Settings:
+    """Settings for a run of a tool's own, whose messages and figures are not the user's."""
+    options = settings.rules._replace(**rules)
+    return Settings(options, settings.ops, settings.limits, statistics, settings.host_mesh)
 
 
 def compiled(options: RuleOptions) -> dict[View, list[RuleFile]]:
@@ -42,15 +49,6 @@ def compiled_in_place(file: RuleFile, options: RuleOptions) -> list[RuleFile]:
     files = with_foundations(file, options)
     require_compiling(files, options.disabled)
     return files
-
-
-def is_built_in(path: str, options: RuleOptions) -> bool:
-    folder = os.path.join(os.path.realpath(rules_directory(options)), "")
-    return path.endswith(".egg") and os.path.realpath(path).startswith(folder)
-
-
-def built_in_file(path: str, options: RuleOptions) -> RuleFile:
-    return built_in_files([os.path.basename(path).removesuffix(".egg")], options)[0]
 
 
 def require_loadable(options: RuleOptions) -> None:

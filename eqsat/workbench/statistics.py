@@ -6,25 +6,24 @@ import json
 from itertools import groupby
 
 from eqsat.egraph.rulefiles import OWN
-from eqsat.egraph.saturation import Iteration, Statistics
-
-FORMAT_VERSION = 1
+from eqsat.egraph.saturation import Statistics
 
 _SIZES_SHOWN = 12
 
 
+def as_json(format: str, **fields: object) -> str:
+    """What the tools store, each under a format's name and its version."""
+    return json.dumps({"format": f"eqsat-{format}", "version": 1, **fields}, indent=1) + "\n"
+
+
 def statistics_json(statistics: Statistics) -> str:
-    record = {
-        "format": "eqsat-statistics",
-        "version": FORMAT_VERSION,
-        "rules": [
-            {"name": name, "matches": count, "seconds": statistics.seconds.get(name)}
-            for name, count in _rules(statistics)
-        ],
-        "iterations": [each._asdict() for each in statistics.iterations],
-        "stops": [{"limit": stop.limit, "rule": stop.rule} for stop in statistics.stops],
-    }
-    return json.dumps(record, indent=1) + "\n"
+    rules = [
+        {"name": name, "matches": count, "seconds": statistics.seconds.get(name)}
+        for name, count in _rules(statistics)
+    ]
+    iterations = [each._asdict() for each in statistics.iterations]
+    stops = [{"limit": stop.limit, "rule": stop.rule} for stop in statistics.stops]
+    return as_json("statistics", rules=rules, iterations=iterations, stops=stops)
 
 
 def statistics_text(statistics: Statistics) -> str:
@@ -39,7 +38,9 @@ def statistics_text(statistics: Statistics) -> str:
         lines.append(f"{0:>10} {'':>9}  ({hidden} built-in rules)")
     if statistics.iterations:
         lines += ["", "e-graph rows after each iteration"]
-    for run in _runs(statistics.iterations):
+    # Within a run, an iteration's number and its index rise together.
+    for _, pairs in groupby(enumerate(statistics.iterations), lambda p: p[0] - p[1].number):
+        run = [iteration for _, iteration in pairs]
         sizes = [f"{each.rows:,}" for each in run]
         if len(sizes) > _SIZES_SHOWN:
             half = _SIZES_SHOWN // 2
@@ -52,9 +53,3 @@ def _rules(statistics: Statistics) -> list[tuple[str, int]]:
     counts = dict.fromkeys([*statistics.user_rules, *statistics.seconds], 0) | statistics.matches
     rules = [(name, count) for name, count in counts.items() if not name.startswith(OWN)]
     return sorted(rules, key=lambda rule: (-rule[1], rule[0]))
-
-
-def _runs(iterations: list[Iteration]) -> list[list[Iteration]]:
-    """Within a run, an iteration's number and its index rise together."""
-    runs = groupby(enumerate(iterations), key=lambda pair: pair[0] - pair[1].number)
-    return [[iteration for _, iteration in run] for _, run in runs]

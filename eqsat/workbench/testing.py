@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import count
+from dataclasses import dataclass
 from random import Random
 from typing import Literal, NamedTuple
 
@@ -21,10 +21,10 @@ from eqsat.targets.tpu.passes.context import Settings
 from eqsat.targets.tpu.passes.registry import SATURATE
 from eqsat.workbench.forms import Rule, head, rules_in
 from eqsat.workbench.instances import instance
-from eqsat.workbench.loading import compiled, passes_named
+from eqsat.workbench.loading import compiled, passes_named, rerun
 from eqsat.workbench.patterns import Derivations
 from eqsat.workbench.signatures import open_indices
-from eqsat.workbench.trials import Fault, Trial, try_statements, try_values
+from eqsat.workbench.trials import Counterexample, Trial, try_statements, try_values
 
 EXAMPLES = 60
 SECONDS = 20.0
@@ -37,15 +37,6 @@ _GENERAL_EVERY = 4
 """One program in so many comes from the fuzzer's own strategies."""
 
 Status = Literal["passed", "refuted", "never fired", "undecided"]
-
-
-class Counterexample(NamedTuple):
-    guilty: tuple[str, ...]
-    """The rules without any one of which the fault is gone, but for those that only state facts."""
-    before: str
-    after: str
-    """Empty if the rules gave no valid program."""
-    message: str
 
 
 class RuleResult(NamedTuple):
@@ -91,23 +82,19 @@ def check_rules(
     return list(results.values())
 
 
+@dataclass
 class _Tester:
-    def __init__(
-        self,
-        view: View,
-        files: list[RuleFile],
-        passes: list[str],
-        settings: Settings,
-        random: Random,
-    ) -> None:
-        self._view = view
-        self._passes = passes
-        self._settings = settings
-        self._random = random
-        own = [file for file in files if file.is_users]
-        self._rules = [rule for rule in rules_in(own) if rule.name not in settings.rules.disabled]
+    _view: View
+    _files: list[RuleFile]
+    _passes: list[str]
+    _settings: Settings
+    _random: Random
+
+    def __post_init__(self) -> None:
+        own = rules_in([file for file in self._files if file.is_users])
+        self._rules = [rule for rule in own if rule.name not in self._settings.rules.disabled]
         self._derivations = Derivations(
-            [file for file in files if file.is_users or file.path.endswith(f"{ALGEBRA}.egg")]
+            [file for file in self._files if file.is_users or file.path.endswith(f"{ALGEBRA}.egg")]
         )
         self._general = self._general_programs()
         self._fired: Counter[str] = Counter()
@@ -142,14 +129,16 @@ class _Tester:
 
     def _general_programs(self) -> Iterator[Module]:
         strategy = programs_for(Target(tuple(self._passes)))
-        for _ in count():
+        while True:
             yield from draw(strategy, self._random.getrandbits(64), 9)
 
     def _try(self, program: Module, without: Sequence[str] = ()) -> tuple[Trial, list[str]]:
         """The trial, and the user's rules that fired. Those already refuted are left out."""
-        base, statistics = self._settings, Statistics()
-        rules = base.rules._replace(disabled=base.rules.disabled.union(self._refuted, without))
-        settings = Settings(rules, base.ops, base.limits, statistics, base.host_mesh)
+        disabled, statistics = (
+            self._settings.rules.disabled.union(self._refuted, without),
+            Statistics(),
+        )
+        settings = rerun(self._settings, statistics, disabled=disabled)
         if self._view == "value":
             trial = try_values(program, settings)
         else:
@@ -167,7 +156,7 @@ class _Tester:
             found = self._counterexample(program, trial.fault)
             self._refuted.update(dict.fromkeys(found.guilty, found))
 
-    def _counterexample(self, program: Module, fault: Fault) -> Counterexample:
+    def _counterexample(self, program: Module, fault: Counterexample) -> Counterexample:
         def fails(candidate: Module, without: Sequence[str]) -> bool:
             found = self._try(candidate, without)[0].fault
             return found is not None and bool(found.after) == bool(fault.after)
@@ -186,7 +175,7 @@ class _Tester:
         start = next(filter(still_fails, smaller), program)
         smallest = shrink(start, lambda candidates: list(map(still_fails, candidates)))
         shrunk = self._try(smallest, innocent)[0].fault or fault
-        return Counterexample(tuple(dict.fromkeys([rule.name for rule in guilty])), *shrunk)
+        return shrunk._replace(guilty=tuple(dict.fromkeys([rule.name for rule in guilty])))
 
 
 def _size(program: Module) -> int:

@@ -1,7 +1,7 @@
 """Rules that note what they build, and reading those notes back.
 
 A note must name one node and not its class, so each constructor `C` of statements or of values gets
-a twin `%C` with the same fields, whose terms are never united. These are the nodes' keys.
+a second, `%C`, with the same fields, whose terms are never united. These are the nodes' keys.
 """
 
 from __future__ import annotations
@@ -10,12 +10,13 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from typing import Any
 
 from eqsat.egraph.database import Snapshot
 from eqsat.egraph.rulefiles import OWN, Form, RuleFile, RuleOptions, all_files
-from eqsat.egraph.sexpressions import Call, Term
+from eqsat.egraph.sexpressions import Call, Term, quoted
 from eqsat.egraph.views import SCHEMAS, names_in
-from eqsat.workbench.forms import Rule, calls, head, quoted, rewritten, rules_of, term_of
+from eqsat.workbench.forms import Rule, calls, head, rewritten, rules_of, term_of
 
 _KEY, _MADE, _REPLACED, _SPELLED = (OWN + name for name in ("Key", "made", "replaced", "spelled"))
 _NOTES: list[Term] = [
@@ -106,27 +107,19 @@ class Notes:
             if table.output_sort == _KEY
             for row in table.rows
         }
-        self._made, self._replaced, self._shorthands = (
-            _grouped(snapshot, table) for table in (_MADE, _REPLACED, _SPELLED)
-        )
+        self._notes: defaultdict[tuple[str, Hashable], list[Any]] = defaultdict(list)
+        for table in (_MADE, _REPLACED, _SPELLED):
+            for item, key, _ in snapshot.rows(table):
+                self._notes[table, key].append(item)
 
     def makers(self, node: tuple[Hashable, ...]) -> tuple[str, ...]:
         """The rules that built a node, after those that built the shorthands it spells out."""
         keys: list[Hashable] = [self._keys.get(node)]
         for key in keys:
-            keys += [each for each in self._shorthands.get(key, ()) if each not in keys]
-        names = [
-            name for key in reversed(keys) for name in sorted(map(str, self._made.get(key, ())))
-        ]
+            keys += [each for each in self._notes[_SPELLED, key] if each not in keys]
+        names = [name for key in reversed(keys) for name in sorted(self._notes[_MADE, key])]
         return tuple(dict.fromkeys(names))
 
     def replacers(self, node: tuple[Hashable, ...]) -> tuple[str, ...]:
         """The rules that matched a node and made it equal to something else."""
-        return tuple(sorted(map(str, self._replaced.get(self._keys.get(node), ()))))
-
-
-def _grouped(snapshot: Snapshot, table: str) -> dict[Hashable, list[Hashable]]:
-    groups = defaultdict(list)
-    for item, key, _ in snapshot.rows(table):
-        groups[key].append(item)
-    return groups
+        return tuple(sorted(self._notes[_REPLACED, self._keys.get(node)]))

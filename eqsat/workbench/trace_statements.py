@@ -7,7 +7,6 @@ import math
 from collections.abc import Hashable, Iterator, Mapping
 from itertools import islice
 
-from eqsat.egraph.database import Snapshot
 from eqsat.egraph.decode import Decoder
 from eqsat.egraph.extract import LIST_TABLES, EClass, Extraction, Node
 from eqsat.egraph.sites import Sites
@@ -29,7 +28,7 @@ _SKETCHED_TERMS = 200
 def trace_statements(module: Module, sites: Sites, extraction: Extraction) -> Traced:
     decoder = _TracingDecoder(module, sites, extraction)
     result = decoder.module()
-    story = _Story(extraction.snapshot, sites, extraction)
+    story = _Story(sites, extraction)
     origins, decisions = {}, {}
     for op in result.op.walk():
         origins[op] = decoder.origins.get(op, op if op in sites.site else module.op)
@@ -61,8 +60,8 @@ class _TracingDecoder(Decoder):
 
 
 class _Story:
-    def __init__(self, snapshot: Snapshot, sites: Sites, extraction: Extraction) -> None:
-        self._snapshot = snapshot
+    def __init__(self, sites: Sites, extraction: Extraction) -> None:
+        self._snapshot = snapshot = extraction.snapshot
         self._sites = sites
         self._extraction = extraction
         self._notes = Notes(snapshot)

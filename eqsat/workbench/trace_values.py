@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import heapq
 from collections import defaultdict, deque
 from collections.abc import Hashable
@@ -23,19 +22,18 @@ from eqsat.workbench.decisions import (
     ENode,
     Traced,
 )
+from eqsat.workbench.loading import rerun
 from eqsat.workbench.trace import Notes
 
 _SKETCHED_DEPTH = 2
 
 
 def trace_values(module: Module, settings: Settings) -> Traced:
-    settings = copy.copy(settings)
-    reader = settings.statistics = _NoteReader()
-    graph = saturated(module, settings)
+    graph = saturated(module, rerun(settings, reader := _NoteReader()))
     if graph is None:
         return Traced(module, {}, {}, {})
     choices: dict[Operation, Choice] = {}
-    result = extract_cheapest(module, graph, choices, settings.diagnostics)
+    result = extract_cheapest(module, graph, choices)
     choices = {op: choices[op] for op in result.op.walk() if op in choices}
     story = _Story(graph, reader, choices)
 

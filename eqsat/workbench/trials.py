@@ -30,7 +30,9 @@ _MOST_EQUALITIES = 16
 _SURCHARGE = 1000
 
 
-class Fault(NamedTuple):
+class Counterexample(NamedTuple):
+    guilty: tuple[str, ...]
+    """The rules without any one of which the fault is gone, but for those that only state facts."""
     before: str
     after: str
     """Empty if the rules gave no valid program."""
@@ -38,7 +40,8 @@ class Fault(NamedTuple):
 
 
 class Trial(NamedTuple):
-    fault: Fault | None = None
+    fault: Counterexample | None = None
+    """Its guilty rules are not yet known."""
     is_decided: bool = True
 
 
@@ -50,7 +53,7 @@ def try_values(module: Module, settings: Settings) -> Trial:
     trials = []
     for before, after in islice(_Equalities(graph), _MOST_EQUALITIES) if graph else ():
         if after is None:
-            return Trial(Fault(print_module(before), "", "a rule builds an op that is not valid"))
+            return _refused(before, "a rule builds an op that is not valid")
         trials.append(_compare(before, after, settings))
         if trials[-1].fault:
             return trials[-1]
@@ -70,8 +73,8 @@ def try_statements(module: Module, passes: Sequence[str], settings: Settings) ->
     return Trial() if result is module else _compare(module, result, settings)
 
 
-def _refused(module: Module, error: EqsatError) -> Trial:
-    return Trial(Fault(print_module(module), "", str(error)))
+def _refused(module: Module, error: EqsatError | str) -> Trial:
+    return Trial(Counterexample((), print_module(module), "", str(error)))
 
 
 def _compare(before: Module, after: Module, settings: Settings) -> Trial:
@@ -81,8 +84,8 @@ def _compare(before: Module, after: Module, settings: Settings) -> Trial:
     try:
         result = check(parse(first, BEFORE), parse(second, AFTER), ops=settings.ops)
     except EqsatError as error:
-        return Trial(Fault(first, second, str(error)))
-    fault = Fault(first, second, str(result.findings[0])) if result.findings else None
+        return Trial(Counterexample((), first, second, str(error)))
+    fault = Counterexample((), first, second, str(result.findings[0])) if result.findings else None
     return Trial(fault, result.verdict is not Verdict.UNDECIDED)
 
 

@@ -6,7 +6,6 @@ does, so they see what it sees.
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
@@ -38,6 +37,7 @@ from eqsat.workbench.forms import (
     term_of,
     variables,
 )
+from eqsat.workbench.loading import rerun
 from eqsat.workbench.trace import node_constructors
 
 _PART = f"{OWN}part"
@@ -104,13 +104,10 @@ def why_not(
             ]
             asked.append((rule, conditions, names))
 
-    settings = copy.copy(settings)
-    statistics = settings.statistics = Statistics()
-    settings.diagnostics = []
-    settings.rules = options._replace(
-        edit=lambda file: rewritten(file, lambda form: probes.get((file.path, form)))
-    )
-    run(settings)
+    def probed(file: RuleFile) -> RuleFile:
+        return rewritten(file, lambda form: probes.get((file.path, form)))
+
+    run(rerun(settings, statistics := Statistics(), edit=probed))
     answers = []
     for rule, conditions, names in asked:
         counts = [statistics.matches[probe] for probe in names]

@@ -142,6 +142,6 @@ def test_output_to_a_stream_is_added_to_the_log_behind_it():
 def test_names_are_printed_in_any_locale():
     rule = '(rewrite (Op1 "tf.Neg" x a t) (Op1 "tf.Neg" x a t) :name "é")'
     Path("mine.egg").write_text(rule, encoding="utf-8")
-    run = shell("fuzz -eqsat-saturate --rules mine.egg --examples 1", PYTHONIOENCODING="ascii")
+    run = shell("fuzz -eqsat-saturate --rules mine.egg --examples 5", PYTHONIOENCODING="ascii")
     assert (run.returncode, run.stderr) == (0, b"")
     assert "mine.egg: é" in run.stdout.decode()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from eqsat.egraph.database import Snapshot
 from eqsat.egraph.decode import decode
-from eqsat.egraph.encode import EVERYTHING, encode
+from eqsat.egraph.encode import encode
 from eqsat.egraph.extract import Extraction
 from eqsat.egraph.rulefiles import RuleFile, built_in_files
 from eqsat.egraph.running import saturated
@@ -60,7 +60,7 @@ class Runner:
                 context.sites, context.facts, focus, frozenset().union(*[f.words for f in files])
             )
         else:
-            encode(context.sites, context.facts, None, EVERYTHING)
+            encode(context.sites, context.facts)
         loaded, settings = files if self._is_built_in else self.files, self.settings
         stages = self._stages(files, context)
         run = saturated(loaded, settings.rules.disabled, context.facts, stages, settings.statistics)
