@@ -1,13 +1,14 @@
-"""Rebuild eqsat/ops/kernel_types.tsv from the installed TensorFlow's kernel registry.
+"""Rebuild the column `host_only` of eqsat/ops/ops.tsv from TensorFlow's kernel registry.
 
-    python benchmarks/kernel_types.py > eqsat/ops/kernel_types.tsv
+    python benchmarks/kernel_types.py
 
-A row names an operand or a result of an op, and the element types there for which the CPU has a
+An entry names an operand or a result of an op, and the element types there for which the CPU has a
 kernel and XLA has none. XLA's kernels are the same for every back end; a wheel registers them for
 the CPU.
 """
 
 from collections import defaultdict
+from pathlib import Path
 
 import tensorflow as tf
 from tensorflow.python.framework import kernels, op_def_registry
@@ -38,7 +39,7 @@ def accepted(registered, attribute):
 
 def place(op, attribute):
     """Where a value of the attribute's type stands. An index behind a list counts from the end."""
-    for side, arguments in (("operand", op.input_arg), ("result", op.output_arg)):
+    for side, arguments in (("in", op.input_arg), ("out", op.output_arg)):
         is_list = [bool(each.number_attr or each.type_list_attr) for each in arguments]
         for index, argument in enumerate(arguments):
             if argument.type_attr == attribute.name and not any(is_list[:index]):
@@ -62,10 +63,15 @@ def rows():
             lacking -= accepted(registered[name, "XLA_CPU_JIT"], attribute)
             listed = [text for dtype, text in ELEMENTS.items() if dtype.as_datatype_enum in lacking]
             if listed and (found := place(op, attribute)):
-                yield f"tf.{name}", *found, " ".join(listed)
+                yield f"tf.{name}", f"{found[0]}{found[1]}:{','.join(listed)}"
 
 
 if __name__ == "__main__":
-    print(f"op\tside\tindex\thost only, in TensorFlow {tf.__version__}")
-    for row in rows():
-        print(*row, sep="\t")
+    entries = defaultdict(list)
+    for name, entry in rows():
+        entries[name].append(entry)
+    path = Path(__file__).parents[1] / "eqsat" / "ops" / "ops.tsv"
+    table = [line.split("\t") for line in path.read_text(encoding="utf-8").splitlines()]
+    for row in table[1:]:
+        row[table[0].index("host_only")] = " ".join(entries[row[0]]) or "-"
+    path.write_text("".join("\t".join(row) + "\n" for row in table), encoding="utf-8")

@@ -19,6 +19,7 @@ PARTIAL = [name for name in MAPS if name not in TOTAL]
 STRING = "!tf_type.string"
 RESULTS = {
     "AsString": STRING,
+    "Bucketize": "i32",
     "Cast": "i8",
     "Complex": "complex<f32>",
     "PopulationCount": "ui8",

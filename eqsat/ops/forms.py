@@ -11,6 +11,7 @@ from math import prod
 from typing import Any, Literal, NamedTuple
 
 from eqsat.ir import types
+from eqsat.ir.attributes import as_array, as_int
 from eqsat.ir.core import Operation, Value
 from eqsat.ops.shapes import RULES
 from eqsat.ops.table import BUILT_IN_OPS, CONSTANT, OpTable
@@ -106,13 +107,17 @@ class Form(NamedTuple):
             elif sizes and 0 in sizes:
                 return None
             arguments.append(sizes)
-        attributes = {**self.ops[self.name].defaults, **self.attributes}
+        # TensorFlow's attributes for types, which MLIR leaves to the signature.
+        derived = zip(
+            ("type", "T"), map(types.element_type, (self.result, *self.operands)), strict=False
+        )
+        attributes = {**self.ops[self.name].defaults, **self.attributes, **dict(derived)}
         is_nhwc = attributes.get("data_format", '"NHWC"') == '"NHWC"'
         if not roles or None in arguments or not is_nhwc:
             return None
         try:
             sizes = rule(attributes, *arguments) if rule else _sizes(self.result)
-        except (ValueError, IndexError, TypeError, ArithmeticError):
+        except (ValueError, LookupError, TypeError, ArithmeticError):
             return None
         return sizes if sizes is not None and min(sizes, default=1) > 0 else None
 
@@ -159,6 +164,24 @@ def _bad_index(form: Form) -> bool:
     return _leaves(form, 0, (_sizes(form.operands[0]) or [])[axis])
 
 
+def _bad_coordinates(form: Form) -> bool:
+    sizes, depth = _sizes(form.operands[0]) or [], (_sizes(form.operands[1]) or [1])[-1]
+    return _leaves(form, 0) or any(n >= sizes[i % depth] for i, n in enumerate(form.elements(1)))
+
+
+def _bad_lengths(form: Form) -> bool:
+    axis = as_int(form.attributes.get("seq_dim")) or 0
+    return _leaves(form, 0, (_sizes(form.operands[0]) or [])[axis] + 1)
+
+
+def _bad_boundaries(form: Form) -> bool:
+    texts = [
+        each.removesuffix(" : f32") for each in as_array(form.attributes.get("boundaries")) or ()
+    ]
+    numbers = [float(text) for text in texts if re.fullmatch(_NUMBER, text)]
+    return not texts or len(numbers) < len(texts) or numbers != sorted(numbers)
+
+
 def _bad_shift(form: Form) -> bool:
     bits = types.element_type(form.result).lstrip("ui")
     return not bits.isdigit() or _leaves(form, 0, int(bits))
@@ -175,6 +198,10 @@ CONDITIONS: dict[str, Callable[[Form], bool]] = {
     "divisor": lambda form: _is_integer(form) and _leaves(form, 1),
     "exponent": lambda form: _is_integer(form) and _leaves(form, 0, 64),
     "index": _bad_index,
+    "coordinates": _bad_coordinates,
+    "lengths": _bad_lengths,
+    "segment": lambda form: _leaves(form, 0, form.elements(2)[0]),
+    "boundaries": _bad_boundaries,
     "shift": _bad_shift,
     "bounds": _crossed_bounds,
     "truncate": lambda form: form.attributes.get("Truncate") == "true",

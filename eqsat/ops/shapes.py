@@ -143,6 +143,38 @@ def _product(attributes: Attributes, x: Sizes, y: Sizes) -> Sizes:
     return _given(inner == other, [*_broadcast({}, x[:-2], y[:-2]), rows, columns])
 
 
+def _gather_nd(_: Attributes, x: Sizes, indices: Sizes) -> Sizes:
+    return _given(indices[-1] <= len(x), [*indices[:-1], *x[indices[-1] :]])
+
+
+def _sequences(attributes: Attributes, x: Sizes, lengths: Sizes) -> Sizes:
+    axes = [_number(attributes, "batch_dim"), _number(attributes, "seq_dim")]
+    return _given(_axes(axes, len(x)) == axes and lengths == [x[axes[0]]], x)
+
+
+def _bitcast(attributes: Attributes, x: Sizes) -> Sizes:
+    old, new = (int(attributes[key].lstrip("bufi")) for key in ("T", "type"))
+    if old < new:
+        return _given(x[-1] * old == new, x[:-1])
+    return x if old == new else [*x, old // new]
+
+
+def _diagonal_part(_: Attributes, x: Sizes, k: Sizes, padding: Sequence[int] = ()) -> Sizes:
+    length = min(x[-2] + min(k[0], 0), x[-1] - max(k[0], 0))
+    return _given(length > 0 and not padding, [*x[:-2], length])
+
+
+def _to_diagonal(attributes: Attributes, x: Sizes, k: Sizes, *rest: Sizes) -> Sizes:
+    (rows,), (columns,), padding = rest
+    sides = [x[-1] + abs(k[0])] * 2 if rows == columns == -1 else [rows, columns]
+    return _given(_diagonal_part({}, x[:-1] + sides, k, padding) == x, x[:-1] + sides)
+
+
+def _unpad(attributes: Attributes, x: Sizes, pads: Sizes) -> Sizes:
+    sizes = [n - a - b for n, a, b in zip(x, pads[::2], pads[1::2], strict=True)]
+    return _given(_pad(attributes, sizes, pads), sizes)
+
+
 RULES: dict[str, Callable[..., Sizes]] = {
     "broadcast": _broadcast,
     "same": lambda _, x, *others: _given(all(each == x for each in others), x),
@@ -166,6 +198,16 @@ RULES: dict[str, Callable[..., Sizes]] = {
     "slice": _slice,
     "strided-slice": _strided_slice,
     "gather": _gather,
+    "gather-nd": _gather_nd,
+    "scatter": lambda a, x, at, updates: _given(at[1:] and _gather_nd(a, x, at) == updates, x),
+    "segments": lambda _, x, ids, count: _given(x[: len(ids)] == ids, count + x[len(ids) :]),
+    "sequences": _sequences,
+    "unslice": lambda a, x, *rest: _given(_strided_slice(a, x, *rest[:-1]) == rest[-1], x),
+    "unpad": _unpad,
+    "bitcast": _bitcast,
+    "diagonal-part": _diagonal_part,
+    "to-diagonal": _to_diagonal,
+    "set-diagonal": lambda a, x, values, k=(0,): _given(_diagonal_part(a, x, k) == values, x),
     "tile": lambda _, x, times: [n * k for n, k in zip(x, times, strict=True)],
     "broadcast-to": lambda a, x, shape: _given(_broadcast(a, x, shape) == shape, shape),
     "fill": lambda _, shape, x: _given(not x, shape),

@@ -109,7 +109,8 @@ def trial(name, ops, call, element, index="i32", target=None):
     """The call as a form and as tensors. None if the op has no such operands or attributes."""
     info, definition = ops[name], definition_of(name)
     known = {each.name: each for each in definition.attr}
-    attributes = {"DstT": target} if target else {}
+    attributes = {"DstT" if "DstT" in known else "type": target} if target else {}
+    attributes |= {"boundaries": [0.5]} if "boundaries" in known else {}
     attributes |= {"num_buckets": 7} if "num_buckets" in known else {}
     attributes |= call.attributes
     roles = Form(name, {}, [""] * len(call.operands), "", ops=ops).roles()
@@ -120,7 +121,11 @@ def trial(name, ops, call, element, index="i32", target=None):
     operands, constants = [], []
     for place, (role, given) in enumerate(zip(roles, call.operands, strict=False)):
         own = {"T": element, "b": "i1"}.get(role, index)
-        own = "i32" if (name, role) == ("tf.OneHot", "s") else own
+        own = (
+            "i32"
+            if role == "s" and name.startswith(("tf.OneHot", "tf.MatrixDiag", "tf.MatrixSet"))
+            else own
+        )
         if isinstance(given, tuple):
             operands.append(sample(own, given, place, style))
             constants.append(None)

@@ -105,6 +105,52 @@ def _by_shape_rule(arity, rank):
             *[call(X, [[0], [3], [1]], 1, batch_dims=n) for n in (1, -1, 2)],
             call(X, [[0], [1]], 1, batch_dims=1), call(X, 0, 1, batch_dims=1),
         ]),
+        "gather-nd": (1, [
+            *[call(X, at) for at in ([[2, 3], [0, 0]], [[1]], [1, 2], [[3, 0]], [[0, -1]], [[0] * 3], 0)],
+            call(X, (5, 2)), call(high, [ones]),
+        ]),
+        "scatter": (1, [
+            *[call(X, at, (3,)) for at in ([[2, 3], [0, 0], [2, 3]], [[3, 0]] * 3, [[0, -1]] * 3)],
+            call(X, [[1]], (1, 4)), call(X, [[1]], (1, 3)), call(X, [[1]], ()), call(high, [ones], (1,)),
+            call(X, [1], (4,)), call(X, [1, 2], ()), call(X, [1, 2], (2, 4)), call((4,), [1], ()),
+        ]),
+        "segments": (1, [
+            *[call(X, ids, 4) for ids in ([2, 0, 2], [0, 0, 4], [-1, 0, 1], [0, 1], 1, (3,), [[1] * 4] * 3)],
+            call(X, [0, 0, 0], -1), call(high, [1, 0], 2), call((), 0, 1),
+        ]),
+        "sequences": (1, [
+            *[call(X, n, seq_dim=1) for n in ([4, 0, 2], [5, 1, 1], [-1, 1, 1], [1, 1], (3,))],
+            *[call(X, [1, 2, 3], seq_dim=axis) for axis in (0, -1, 2)],
+            call(X, [1, 2, 3, 3], seq_dim=0, batch_dim=1), call(high, [1, 2], seq_dim=1),
+        ]),
+        "unslice": (1, [
+            call([*X], [0, 1], [3, 9], [2, 1], (2, 3)), call([*X], [0, 1], [3, 9], [2, 1], (2, 2)),
+            call([*X], [-1], [-9], [-2], (2, 4)), call([*X], [1], [0], [1], (4,), shrink_axis_mask=1),
+            call([*high], ones, [*high], ones, tuple(ones)), call([-3], [0], [1], [1], (1,)),
+            call([*X], [0, 0], [0, 2], [1, 1], (1, 2, 4), new_axis_mask=1),
+        ]),
+        "unpad": (2, [
+            call(x, pads, mode=mode)
+            for x, pads in [
+                *[((6, 7), [[1, n], [0, 2]]) for n in (2, 3, -1)],
+                (X, [[1, 1]]), ((3,) * rank, [[1, 0]] * rank),
+            ]
+            for mode in ("REFLECT", "SYMMETRIC")
+        ]),
+        "bitcast": (1, [call(X), call(high), call(()), call((3, 2))]),
+        "to-diagonal": (1, [
+            call(X, 1, -1, -1, ()), call(X, -2, -1, -1, ()), call(X, 0, -1, -1, (1,)),
+            *[call(X, 1, rows, columns, ()) for rows, columns in ((4, 9), (9, 5), (9, 9), (4, -1), (3, 5))],
+            call(high[1:], 0, -1, -1, ()), call((), 0, -1, -1, ()),
+        ]),
+        "diagonal-part": (1, [
+            *[call(X, k, ()) for k in (1, -2, -3, 4, [0, 1])],
+            call(high, 0, ()), call((3,), 0, ()), call(X, 0, (1,)),
+        ]),
+        "set-diagonal": (1, [
+            *[call(*[X, (n,), k][:arity]) for n, k in ((3, 0), (1, -2), (2, 2), (4, 0), (1, 4))],
+            call(*[high, high[1:], 0][:arity]), call(*[(3,), (), 0][:arity]),
+        ]),
         "tile": (1, [
             *[call(X, times) for times in ([2, 3], [1, 1], [0, 1], [-1, 1], [2])],
             call(high, [2] * rank), call((), []),
@@ -162,6 +208,7 @@ _BY_CONDITION = {
     "divisor": [call((400,), 7), *[call((400,), n) for n in (0, -1, -7, [1, 0] * 200)]],
     "exponent": [call((400,), 3), *[call((400,), n) for n in (0, 63, 64, -1)]],
     "shift": [call((400,), 3), *[call((400,), n) for n in (0, 7, 31, 32, -1)]],
+    "boundaries": [call((400,), boundaries=b) for b in ([-2.5, 0.0, 0.0, 1.0, 2e9], [1.0, 0.0])],
     "truncate": [call((400,), Truncate=True)],
 }
 _BY_NAME = {

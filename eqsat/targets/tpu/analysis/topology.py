@@ -6,6 +6,7 @@ Its four integer fields are decoded here, which spares every run the import of a
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from io import BytesIO
 from typing import NamedTuple
 
 _RANK = 4
@@ -33,7 +34,8 @@ def tasks_of_cores(
     """For each core of `assignment`, the position of the task that owns its TPU."""
     topology = _parse(proto)
     _check_sizes(topology, tasks, tpus_per_task)
-    tpus = _positions(topology.coordinates, topology.mesh_shape, "topology")
+    listed = _distinct(topology.coordinates, topology.mesh_shape, "topology")
+    tpus = {coordinate: index for index, coordinate in enumerate(listed)}
     if len(assignment) != cores * _RANK:
         raise TopologyError(
             "length of 'device_assignment' must be 'num_replicas' * 'num_cores_per_replica' * 4 "
@@ -77,10 +79,6 @@ def _check_sizes(topology: _Topology, tasks: int, tpus_per_task: int) -> None:
         )
 
 
-def _positions(numbers: Sequence[int], shape: _Coordinate, name: str) -> dict[_Coordinate, int]:
-    return {coordinate: index for index, coordinate in enumerate(_distinct(numbers, shape, name))}
-
-
 def _distinct(numbers: Sequence[int], shape: _Coordinate, name: str) -> Iterator[_Coordinate]:
     """The coordinates of the attribute `name`, which must differ and lie inside the mesh."""
     seen = set()
@@ -107,9 +105,9 @@ def _parse(proto: bytes) -> _Topology:
         if isinstance(payload, int) and field in numbers:
             numbers[field].append(_int32(payload))
         elif isinstance(payload, bytes) and field in (_MESH_SHAPE, _COORDINATES):
-            packed = _Reader(payload)
-            while not packed.at_end():
-                numbers[field].append(_int32(packed.varint()))
+            packed = BytesIO(payload)
+            while packed.tell() < len(payload):
+                numbers[field].append(_int32(_varint(packed)))
     return _Topology(
         tuple(numbers[_MESH_SHAPE]),
         numbers[_TASKS][-1],
@@ -120,18 +118,18 @@ def _parse(proto: bytes) -> _Topology:
 
 def _fields(proto: bytes) -> Iterator[tuple[int, int | bytes]]:
     """The top-level varint and length-delimited fields. Fields of other forms are skipped."""
-    reader = _Reader(proto)
+    reader = BytesIO(proto)
     open_groups: list[int] = []
-    while not reader.at_end():
-        field, form = divmod(reader.varint(), 8)
+    while reader.tell() < len(proto):
+        field, form = divmod(_varint(reader), 8)
         if field == 0:
             raise TopologyError(_UNPARSABLE)
         if form in (_VARINT, _BYTES):
-            payload = reader.varint() if form == _VARINT else reader.take(reader.varint())
+            payload = _varint(reader) if form == _VARINT else _take(reader, _varint(reader))
             if not open_groups:
                 yield field, payload
         elif form in (_FIXED64, _FIXED32):
-            reader.take(8 if form == _FIXED64 else 4)
+            _take(reader, 8 if form == _FIXED64 else 4)
         elif form == _GROUP_START:
             open_groups.append(field)
         elif form != _GROUP_END or not open_groups or open_groups.pop() != field:
@@ -144,26 +142,17 @@ def _int32(number: int) -> int:
     return (number + 2**31) % 2**32 - 2**31
 
 
-class _Reader:
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-        self._position = 0
-
-    def at_end(self) -> bool:
-        return self._position == len(self._data)
-
-    def take(self, count: int) -> bytes:
-        start = self._position
-        self._position += count
-        if self._position > len(self._data):
-            raise TopologyError(_UNPARSABLE)
-        return self._data[start : self._position]
-
-    def varint(self) -> int:
-        number = 0
-        for shift in range(0, 70, 7):
-            [byte] = self.take(1)
-            number |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                return number
+def _take(reader: BytesIO, count: int) -> bytes:
+    if count > len(reader.getbuffer()) - reader.tell():
         raise TopologyError(_UNPARSABLE)
+    return reader.read(count)
+
+
+def _varint(reader: BytesIO) -> int:
+    number = 0
+    for shift in range(0, 70, 7):
+        [byte] = _take(reader, 1)
+        number |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return number
+    raise TopologyError(_UNPARSABLE)

@@ -1,4 +1,7 @@
-"""`-tf-mark-ops-for-outside-compilation`: the ops that the device cannot compile get the marker."""
+"""`-tf-mark-ops-for-outside-compilation`: the ops that the device cannot compile get the marker.
+
+With `-tf-tpu-host-computation-expansion`, so do the trivial ops that only host ops use.
+"""
 
 from __future__ import annotations
 
@@ -52,4 +55,10 @@ def _supply_device_bound(context: PassContext, names: list[str]) -> list[Operati
     return [*context.sites.named(*rows), *supply_calls(context)] if rows else []
 
 
+def _around_trivial(context: PassContext) -> list[Operation]:
+    trivial = context.sites.named(*context.settings.ops.having("trivial"))
+    return context.sites.neighbourhood([*context.marked, *trivial])
+
+
+EXPANSION = Pass(("markers", "dependence", "expansion"), _around_trivial)
 PASS = Pass(("calls", "markers", "support", "variants", "mark", "carried"), _prepare)

@@ -15,8 +15,9 @@ from eqsat.targets.tpu.passes.context import Pass
 
 class Entry(NamedTuple):
     module: str
-    """The file in this package that defines `PASS`. It is imported when the pass is asked for."""
+    """The file in this package that defines the pass. It is imported when the pass is asked for."""
     summary: str
+    variable: str = "PASS"
 
 
 WRAP = "tf-outside-compiled-to-host-launch"
@@ -35,19 +36,19 @@ LOWER = "dtensor-lower-send-recv"
 SATURATE = "eqsat-saturate"
 
 PASSES = {
-    WRAP: Entry("wrap", "put each marked op in a launch on the host"),
-    HOIST: Entry("hoist", "turn launches on the host into marked ops"),
+    WRAP: Entry("launches", "put each marked op in a launch on the host", "WRAP"),
+    HOIST: Entry("launches", "turn launches on the host into marked ops", "HOIST"),
     CLUSTER: Entry("cluster", "give equal markers to ops of one unit"),
     INLINE: Entry("inline", "inline the functions that take a cluster to a host op"),
     MARK: Entry("mark", "mark what the device cannot compile"),
-    EXPANSION: Entry("expansion", "mark trivial ops that feed the host"),
+    EXPANSION: Entry("mark", "mark trivial ops that feed the host", "EXPANSION"),
     HEAD_TAIL: Entry("head_tail", "move marked ops to launches before and after the cluster"),
     EXTRACT: Entry("extract", "split clusters into host and device"),
     OUTLINE: Entry("outline", "turn clusters into functions that tokens can thread"),
-    SIMPLIFY: Entry("simplify_tokens", "apply the laws of mhlo.after_all"),
+    SIMPLIFY: Entry("tokens", "apply the laws of mhlo.after_all", "SIMPLIFY"),
     TOKENS: Entry("tokens", "lower transfers to mhlo.send and mhlo.recv"),
-    SPMD: Entry("dtensor.spmd", "lower the transfers between DTensor meshes"),
-    LOWER: Entry("dtensor.send_recv", "lower one-to-one pairs to XLA's ops"),
+    SPMD: Entry("dtensor.passes", "lower the transfers between DTensor meshes", "SPMD"),
+    LOWER: Entry("dtensor.passes", "lower one-to-one pairs to XLA's ops", "LOWER"),
     SATURATE: Entry("saturate", "run the rules of --rules alone, or else the built-in algebra"),
 }
 
@@ -82,7 +83,8 @@ def pass_names(spellings: str | Iterable[str], where: Location) -> tuple[str, ..
 
 
 def load_pass(name: str) -> Pass:
-    found: Pass = importlib.import_module(f"eqsat.targets.tpu.passes.{PASSES[name].module}").PASS
+    module = importlib.import_module(f"{__package__}.{PASSES[name].module}")
+    found: Pass = getattr(module, PASSES[name].variable)
     return found
 
 

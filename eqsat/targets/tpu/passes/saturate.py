@@ -93,4 +93,4 @@ def _rewrite_values(module: Module, settings: Settings) -> Module:
     return result
 
 
-PASS = Pass((), lambda job: (), rewrite_values=_rewrite_values)
+PASS = Pass((), lambda context: (), rewrite_values=_rewrite_values)

@@ -1,4 +1,7 @@
-"""`-xla-legalize-tf-communication`: transfers become mhlo.send and mhlo.recv, chained by tokens."""
+"""`-xla-legalize-tf-communication`: transfers become mhlo.send and mhlo.recv, chained by tokens.
+
+`-eqsat-simplify-tokens` then applies the laws of `mhlo.after_all`.
+"""
 
 from __future__ import annotations
 
@@ -66,5 +69,13 @@ def _varint(number: int) -> bytes:
     return bytes([group | 0x80 for group in groups[:-1]] + groups[-1:])
 
 
+def _around_joins(context: PassContext) -> list[Operation]:
+    joins = context.sites.named("mhlo.after_all")
+    if not joins:
+        return []
+    return [*context.sites.neighbourhood(joins), *context.sites.named("mhlo.send", "mhlo.recv")]
+
+
+SIMPLIFY = Pass(("after-all",), _around_joins)
 _SHARED = ("calls", "communication", "tokens")
 PASS = Pass((*_SHARED, "tokens-current"), _prepare, rules_2020=(*_SHARED, "tokens-2020"))

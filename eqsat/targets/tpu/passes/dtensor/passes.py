@@ -1,4 +1,7 @@
-"""`-dtensor-spmd-expansion`: the transfers, and the constants and elementwise ops round them."""
+"""`-dtensor-spmd-expansion`: the transfers, and the constants and elementwise ops round them.
+
+`-dtensor-lower-send-recv`: pairs between a TPU mesh and its CPUs become XLA's host transfers.
+"""
 
 from __future__ import annotations
 
@@ -48,7 +51,13 @@ def _resized(op: Operation) -> Iterator[Value]:
             yield value
 
 
-PASS = Pass(
+def _prepare_pairs(context: PassContext) -> list[Operation]:
+    other_transfers = context.sites.named("tf._XlaSendFromHost", "tf.Send", "tf.Recv")
+    return [*MeshFacts(context).supply_transfers(), *other_transfers]
+
+
+LOWER = Pass(("dtensor", "dtensor-pairs", "dtensor-send-recv", "dtensor-lowering"), _prepare_pairs)
+SPMD = Pass(
     (
         *("calls", "dtensor", "dtensor-roles"),
         *("dtensor-shards", "dtensor-shard-limits"),
