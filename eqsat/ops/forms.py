@@ -108,10 +108,9 @@ class Form(NamedTuple):
                 return None
             arguments.append(sizes)
         # TensorFlow's attributes for types, which MLIR leaves to the signature.
-        derived = zip(
-            ("type", "T"), map(types.element_type, (self.result, *self.operands)), strict=False
-        )
-        attributes = {**self.ops[self.name].defaults, **self.attributes, **dict(derived)}
+        derived = {"T": self.operands[0], "type": self.result} if self.operands else {}
+        elements = {key: types.element_type(type) for key, type in derived.items()}
+        attributes = {**self.ops[self.name].defaults, **self.attributes, **elements}
         is_nhwc = attributes.get("data_format", '"NHWC"') == '"NHWC"'
         if not roles or None in arguments or not is_nhwc:
             return None
@@ -175,9 +174,8 @@ def _bad_lengths(form: Form) -> bool:
 
 
 def _bad_boundaries(form: Form) -> bool:
-    texts = [
-        each.removesuffix(" : f32") for each in as_array(form.attributes.get("boundaries")) or ()
-    ]
+    listed = as_array(form.attributes.get("boundaries")) or ()
+    texts = [each.removesuffix(" : f32") for each in listed]
     numbers = [float(text) for text in texts if re.fullmatch(_NUMBER, text)]
     return not texts or len(numbers) < len(texts) or numbers != sorted(numbers)
 

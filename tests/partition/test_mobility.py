@@ -23,9 +23,9 @@ def free(module, **options):
 
 def amid(side, name, operands, taken, given, before="", others="", **options):
     """An op on `side`, whose `%d` the other side makes and whose result the other side uses."""
-    own, other = (HOST, "tf.Bitcast") if side == "host" else ("", "tf.Host")
+    own, other = (HOST, "tf.XlaSort") if side == "host" else ("", "tf.Host")
     first = taken[0]
-    body = f"""%s = "tf.Bitcast"(%x) : ({first}) -> {first} %d = "{other}"(%s) : ({first}) -> {first}
+    body = f"""%s = "tf.XlaSort"(%x) : ({first}) -> {first} %d = "{other}"(%s) : ({first}) -> {first}
       %h = "{name}"({operands}) {{{own}}} : ({", ".join(taken)}) -> {given}
       %out = "{other}"(%h) : ({given}) -> {given} {others}"""
     before = f"{constants(zero=0, two=2)} {before}"
