@@ -15,7 +15,7 @@ from eqsat.ir import types
 from eqsat.ir.core import Module, Operation, Syntax
 from eqsat.ir.diagnostics import EqsatError
 from eqsat.ops.calls import callees
-from eqsat.ops.kernels import is_collective, is_device_only
+from eqsat.ops.kernels import is_device_only
 from eqsat.ops.table import is_marked
 from eqsat.targets.tpu.passes.context import Settings
 from eqsat.targets.tpu.passes.pipeline import run_pipeline
@@ -69,7 +69,7 @@ def _has_strict_cluster(survey: Survey) -> bool:
 def _cannot_be_marked(survey: Survey) -> bool:
     """A cluster is strict, or an op that may go to the host runs one that must not."""
     return _has_strict_cluster(survey) or any(
-        is_collective(inner.name) or is_device_only(inner.name, survey.table)
+        survey.table.has(inner.name, "collective") or is_device_only(inner.name, survey.table)
         for op in survey.ops
         if is_marked(op) or survey.is_unsupported(op) or post.handles_variant(op)
         for inner in survey.with_callees(list(op.walk()), by_any_symbol=True)

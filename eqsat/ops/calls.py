@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 from eqsat.ir.attributes import as_string, as_symbol, symbols_in
 from eqsat.ir.core import Module, Operation
 
@@ -36,3 +39,12 @@ def callees(op: Operation) -> list[str]:
     if name is not None:
         return [name]
     return [symbol for text in op.attributes.values() for symbol in symbols_in(text)]
+
+
+def callers(module: Module, ops: Iterable[Operation]) -> defaultdict[Operation, list[Operation]]:
+    """For each function, those of `ops` that may run it."""
+    named, found = functions(module), defaultdict(list)
+    for op in ops if len(named) > 1 else ():
+        for name in filter(named.__contains__, callees(op)):
+            found[named[name]].append(op)
+    return found

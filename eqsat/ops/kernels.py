@@ -7,11 +7,6 @@ from eqsat.ir.types import STRING, element_kind
 from eqsat.ops.table import BUILT_IN_OPS, OpTable
 
 
-def is_collective(name: str, table: OpTable = BUILT_IN_OPS) -> bool:
-    """Whether the op's result depends on which devices run it together."""
-    return table.has(name, "collective")
-
-
 def is_device_only(name: str, table: OpTable) -> bool:
     """Whether only the device has a kernel."""
     info = table[name]

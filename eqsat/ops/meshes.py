@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from eqsat.ir.attributes import as_string
 from eqsat.ir.types import Shape
 
 UNSHARDED = "unsharded"
 
+_Parsed = TypeVar("_Parsed")
 _NOT_DIMENSIONS = (UNSHARDED, "any", "match")
 _DEVICE = re.compile(
     r"(?P<job>/job:[^/|,]+)(?:/replica:[0-9]+)?(?P<task>/task:[0-9]+)(?:/replica:[0-9]+)?"
@@ -159,11 +161,7 @@ class Layout(NamedTuple):
 @lru_cache(maxsize=256)
 def parse_mesh(text: str) -> Mesh:
     """Read a mesh: bare, quoted or `#dtensor.mesh<...>`. Raises `ValueError` if it is invalid."""
-    text = _unwrap(text, "#dtensor.mesh<")
-    try:
-        return _read_mesh(text)
-    except ValueError as error:
-        raise ValueError(f"invalid mesh '{text}': {error}") from None
+    return _parse("mesh", _read_mesh, text)
 
 
 def parse_host_mesh(text: str) -> Mesh:
@@ -177,18 +175,18 @@ def parse_host_mesh(text: str) -> Mesh:
 @lru_cache(maxsize=256)
 def parse_layout(text: str) -> Layout:
     """Read a layout: bare, quoted or `#dtensor.layout<...>`. Raises `ValueError` if invalid."""
-    text = _unwrap(text, "#dtensor.layout<")
+    return _parse("layout", _read_layout, text)
+
+
+def _parse(kind: str, read: Callable[[str], _Parsed], text: str) -> _Parsed:
+    if text.startswith(f"#dtensor.{kind}<") and text.endswith(">"):
+        text = text.partition("<")[2][:-1]
+    elif (contents := as_string(text)) is not None:
+        text = contents
     try:
-        return _read_layout(text)
+        return read(text)
     except ValueError as error:
-        raise ValueError(f"invalid layout '{text}': {error}") from None
-
-
-def _unwrap(text: str, opening: str) -> str:
-    if text.startswith(opening) and text.endswith(">"):
-        return text[len(opening) : -1]
-    contents = as_string(text)
-    return text if contents is None else contents
+        raise ValueError(f"invalid {kind} '{text}': {error}") from None
 
 
 def _read_mesh(text: str) -> Mesh:

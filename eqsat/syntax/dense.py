@@ -14,7 +14,7 @@ from eqsat.syntax.scanner import canonical_string
 _MAX_LISTED = 100
 """MLIR prints more numbers than this as one hexadecimal string."""
 
-_NUMBER = re.compile(rf"{LITERAL.pattern}|true|false")
+NUMBER = re.compile(rf"{LITERAL.pattern}|true|false")
 
 
 def canonical_elements(body: str, type: str) -> str:
@@ -34,7 +34,7 @@ def canonical_elements(body: str, type: str) -> str:
         return _kept(body)
     if body.lstrip().startswith('"'):
         return _from_hexadecimal(body.strip(), format, shape)
-    literals = _literals(body, _NUMBER, shape)
+    literals = _literals(body, NUMBER, shape)
     if len(literals) > _MAX_LISTED and _byte_size(format):
         size = _byte_size(format)
         data = bytearray()
@@ -47,7 +47,7 @@ def canonical_elements(body: str, type: str) -> str:
 
 def _kept(body: str) -> str:
     """The elements of a type that is not known here, such as complex or quantised numbers."""
-    if not re.fullmatch(rf"(?:[\s,()\[\]]++|{_NUMBER.pattern}|{STRING})*+", body):
+    if not re.fullmatch(rf"(?:[\s,()\[\]]++|{NUMBER.pattern}|{STRING})*+", body):
         raise LiteralError("expected numbers, booleans or strings in this elements literal")
     return body
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 from eqsat.ir import types
 from eqsat.ir.attributes import STRING, as_string, dictionary, identifier
 from eqsat.ir.diagnostics import Source
-from eqsat.syntax.dense import canonical_elements
+from eqsat.syntax.dense import NUMBER, canonical_elements
 from eqsat.syntax.eras import current_term_name
 from eqsat.syntax.numbers import LITERAL, LiteralError, number_format
 from eqsat.syntax.read_locations import PLAIN_LOCATION, read_location
@@ -233,18 +233,10 @@ class TermReader(Scanner):
         type = self.type()
         if self.accept(">"):
             return f"array<{type}>"
-        literals = [
-            self.take(LITERAL) or ("true" if self.accept_word("true") else self._false())
-            for _ in self.items(":", ">")
-        ]
+        literals = [self.require(NUMBER, "a number") for _ in self.items(":", ">")]
         if format := number_format(type):
             literals = [format.spell(format.bits(literal)) for literal in literals]
         return f"array<{type}: {', '.join(literals)}>" if literals else f"array<{type}>"
-
-    def _false(self) -> str:
-        if not self.accept_word("false"):
-            raise self.error("expected a number")
-        return "false"
 
     # Dialect terms, locations and aliases
 

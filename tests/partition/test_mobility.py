@@ -109,9 +109,9 @@ def test_the_algebra_still_rewrites_a_gather_on_the_host():
 def test_constant_operands_must_be_in_range(name, taken, constant, given, moves):
     taken, given = (f"tensor<{sizes and sizes + 'x'}i32>" for sizes in (taken, given))
     pair = "tensor<2xi32>"
-    body = f"""%d = "tf.Bitcast"(%x) : ({taken}) -> {taken}
+    body = f"""%d = "tf.XlaSort"(%x) : ({taken}) -> {taken}
       %h = "{name}"(%d, %c) {{{HOST}}} : ({taken}, {pair}) -> {given}
-      %out = "tf.Bitcast"(%h) : ({given}) -> {given}"""
+      %out = "tf.XlaSort"(%h) : ({given}) -> {given}"""
     module = cluster(f"%x: {taken}", body, given, before=constants(pair, c=constant))
     result = eqsat.partition_module(module, placement="free")
     assert sides(result, name) == ["device" if moves else "host"]
@@ -130,7 +130,7 @@ def test_algebra_takes_a_slice_to_the_host_only_with_constant_bounds(begin, side
     body = f"""%h = "tf.StringToHashBucketFast"(%x) {{num_buckets = 10 : i64}}
         : ({names}) -> tensor<100000xi64>
       %s = "tf.Slice"(%h, {begin}, %size) : (tensor<100000xi64>, {one}, {one}) -> {few}
-      %out = "tf.Bitcast"(%s) : ({few}) -> {few}"""
+      %out = "tf.XlaSort"(%s) : ({few}) -> {few}"""
     module = cluster(f"%x: {names}, %i: {one}", body, few, before=constants(one, size=4))
     assert sides(free(module), "tf.Slice") == [side]
 
@@ -170,7 +170,7 @@ def test_the_device_takes_no_f64_and_no_mean_that_the_host_adds_differently(elem
 @pytest.mark.parametrize(("algebra", "shapes"), [(False, ["device"]), (True, [])])
 def test_the_device_never_receives_a_shape_that_it_could_know(algebra, shapes):
     floats = "tensor<1000x8xf32>"
-    body = f"""%d = "tf.Bitcast"(%x) : ({INT}) -> {INT}
+    body = f"""%d = "tf.XlaSort"(%x) : ({INT}) -> {INT}
       %h = "tf.Host"(%d) : ({INT}) -> {floats}
       %s = "tf.Shape"(%h) : ({floats}) -> tensor<2xi32>
       %out = "tf.RandomUniform"(%s) : (tensor<2xi32>) -> {floats}"""
@@ -248,9 +248,9 @@ def test_a_declared_op_moves_on_the_types_that_it_lists(element, side, tmp_path)
     path = tmp_path / "ops.toml"
     path.write_text(manual.split("```toml")[2].split("```")[0])
     type = f"tensor<{element}>"
-    body = f"""%d = "tf.Bitcast"(%x) : ({type}) -> {type}
+    body = f"""%d = "tf.XlaSort"(%x) : ({type}) -> {type}
       %h = "tf.MyMix"(%d) {{{HOST}}} : ({type}) -> {type}
-      %out = "tf.Bitcast"(%h) : ({type}) -> {type}"""
+      %out = "tf.XlaSort"(%h) : ({type}) -> {type}"""
     ops = eqsat.load_ops(path)
     result = eqsat.partition_module(cluster(f"%x: {type}", body, type), placement="free", ops=ops)
     assert sides(result, "tf.MyMix") == [side]

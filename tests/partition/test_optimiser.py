@@ -42,7 +42,7 @@ def test_a_round_trip_is_kept_where_avoiding_it_costs_more():
     huge = "tensor<10000000xf32>"
     body = f"""%d = "tf.Sum"(%x, %axis) : ({huge}, tensor<i32>) -> {F}
       %h = "tf.Host"(%d) : ({F}) -> {F}
-      %out = "tf.Bitcast"(%h) : ({F}) -> {F}"""
+      %out = "tf.XlaSort"(%h) : ({F}) -> {F}"""
     module = cluster(
         f"%x: {huge}", body + f' "tf.OutfeedEnqueue"(%x) : ({huge}) -> ()', before=AXIS
     )
@@ -107,7 +107,7 @@ def test_a_small_op_on_the_host_does_not_lift_the_limit_for_a_large_one():
 def test_the_host_works_out_a_predicate_that_it_can():
     body = f"""%p = "tf.Less"(%x, %y) : ({F}, {F}) -> tensor<i1>
       %out = "tf.IfRegion"(%p) ({{
-        %t = "tf.Bitcast"(%x) : ({F}) -> {F}
+        %t = "tf.XlaSort"(%x) : ({F}) -> {F}
         "tf.Host"(%t) : ({F}) -> ()
         "tf.Yield"(%t) : ({F}) -> ()
       }}, {{
@@ -118,11 +118,11 @@ def test_the_host_works_out_a_predicate_that_it_can():
     assert result.traffic.one_way == 0.5
 
 
-CHECKED = f"""%a = "tf.Bitcast"(%x) : ({F}) -> {F}
+CHECKED = f"""%a = "tf.XlaSort"(%x) : ({F}) -> {F}
       %b = "tf.CheckNumerics"(%a) {{{HOST}, message = "a"}} : ({F}) -> {F}
-      %c = "tf.Bitcast"(%b) : ({F}) -> {F}
+      %c = "tf.XlaSort"(%b) : ({F}) -> {F}
       %d = "tf.CheckNumerics"(%c) {{{HOST}, message = "c"}} : ({F}) -> {F}
-      %out = "tf.Bitcast"(%d) : ({F}) -> {F}"""
+      %out = "tf.XlaSort"(%d) : ({F}) -> {F}"""
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter
+from itertools import product
 from typing import NamedTuple
 
 from eqsat.ir.attributes import as_array, as_bytes, as_dictionary, as_int, as_string
@@ -54,9 +55,7 @@ class Devices:
             cores = core_count(self._module, cluster)
             others = [f"{_REPLICATED_HOST}_{core}" for core in range(1, cores)]
             return [self.first_host(cluster, replicated), *others]
-        if not self.has_tpu:
-            return [self._only_host(cluster)]
-        return self._tpu_hosts(cluster, first_only=False)
+        return self._hosts(cluster, first_only=False)
 
     def first_host(self, cluster: Operation, replicated: bool, numbered_alias: bool = True) -> str:
         """The host of core 0. Unlike `hosts`, it accepts several cores without a topology.
@@ -67,9 +66,7 @@ class Devices:
         if replicated:
             is_old = self._module.syntax != 2024 and imported_before(self._module, 13)
             return f"{_REPLICATED_HOST}_0" if numbered_alias and not is_old else _REPLICATED_HOST
-        if not self.has_tpu:
-            return self._only_host(cluster)
-        return self._tpu_hosts(cluster, first_only=True)[0]
+        return self._hosts(cluster, first_only=True)[0]
 
     def _only_host(self, cluster: Operation) -> str:
         cpus = [device for device in self._devices if (device.type, device.id) == ("CPU", 0)]
@@ -83,7 +80,9 @@ class Devices:
         chiefs = [device for device in cpus if device.job == "chief"]
         return (chiefs[-1] if chiefs else cpus[0]).host
 
-    def _tpu_hosts(self, cluster: Operation, first_only: bool) -> list[str]:
+    def _hosts(self, cluster: Operation, first_only: bool) -> list[str]:
+        if not self.has_tpu:
+            return [self._only_host(cluster)]
         topology, assignment = _read_placement(self._module, cluster)
         cores = 1 if first_only and not topology else core_count(self._module, cluster)
         try:
@@ -103,23 +102,14 @@ class Devices:
         systems = [d for d in self._devices if (d.type, d.id) == ("TPU_SYSTEM", 0)]
         if not systems:
             raise TopologyError("no TPU_SYSTEM devices found")
-        first = systems[0]
-        for other in systems:
-            for parts, a, b in (
-                ("jobs", first.job, other.job),
-                ("replicas", first.replica, other.replica),
-            ):
-                if a != b:
-                    raise TopologyError(
-                        f"found TPU_SYSTEM devices with conflicting {parts} '{a}' and '{b}'"
-                    )
+        for other, part in product(systems, ("job", "replica")):
+            if (a := getattr(systems[0], part)) != (b := getattr(other, part)):
+                message = f"found TPU_SYSTEM devices with conflicting {part}s '{a}' and '{b}'"
+                raise TopologyError(message)
         return sorted(systems, key=lambda system: system.task)
 
     def _tpus_per_task(self, systems: list[_Device]) -> int:
-        tpus: dict[str, int] = defaultdict(int)
-        for device in self._devices:
-            if device.type == "TPU":
-                tpus[device.host] += 1
+        tpus = Counter(device.host for device in self._devices if device.type == "TPU")
         expected, *others = (tpus[system.host] for system in systems)
         for count in others:
             if count != expected:
@@ -182,8 +172,7 @@ def _read_devices(module: Module) -> list[_Device]:
     devices = []
     for index, name in enumerate(_device_names(module)):
         if name is None:
-            message = f"{_BAD_LIST} at index {index}, not a string"
-            raise module.error(module.op, message)
+            raise module.error(module.op, f"{_BAD_LIST} at index {index}, not a string")
         device = _parse_name(name)
         if device is None:
             raise module.error(

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from eqsat.egraph.sites import Sites
 from eqsat.ir.core import Module, Operation, Value
-from eqsat.ops.calls import callees, functions
+from eqsat.ops.calls import callees, callers, functions
 from eqsat.ops.table import BUILT_IN_OPS
 
 CHECK = "tf.CheckNumerics"
@@ -21,38 +20,25 @@ def checked_measures(
     checks = [*sites.named(CHECK), *others] if measures else []
     if not checks:
         return set()
-    flow = _Flow(module, sites)
+    named, calling = functions(module), callers(module, sites.ops)
+
+    def fed_by(op: Operation) -> Iterator[Value]:
+        """Every value that an operand of `op` may become."""
+        block, takers = sites.block_of[op], [op]
+        if op is block.operations[-1] and not op.results:
+            owner = sites.owner[block]
+            takers += calling[owner] if op.name == "func.return" else [owner]
+        for taker in takers:
+            yield from taker.results
+            for holder in (taker, *[named[name] for name in callees(taker) if name in named]):
+                yield from (value for inner in holder.blocks for value in inner.arguments)
+
     checked: set[Value] = set()
     seen, waiting = set(checks), checks
     while waiting:
-        for value in flow.fed_by(waiting.pop()):
+        for value in fed_by(waiting.pop()):
             if value not in checked:
                 checked.add(value)
                 waiting += [user for user in sites.users.get(value, ()) if user not in seen]
                 seen.update(sites.users.get(value, ()))
     return {op for op in measures if not checked.isdisjoint(op.operands)}
-
-
-class _Flow:
-    def __init__(self, module: Module, sites: Sites) -> None:
-        self._sites = sites
-        self._callees: dict[Operation, list[Operation]] = {}
-        self._callers: defaultdict[Operation, list[Operation]] = defaultdict(list)
-        named = functions(module)
-        for op in sites.ops if len(named) > 1 else ():
-            self._callees[op] = [named[name] for name in callees(op) if name in named]
-            for function in self._callees[op]:
-                self._callers[function].append(op)
-
-    def fed_by(self, op: Operation) -> Iterator[Value]:
-        """Every value that an operand of `op` may become."""
-        block = self._sites.block_of[op]
-        owner = self._sites.owner[block]
-        takers = [op]
-        if op is block.operations[-1] and not op.results:
-            takers += self._callers.get(owner, ()) if op.name == "func.return" else [owner]
-        for taker in takers:
-            yield from taker.results
-            for holder in (taker, *self._callees.get(taker, ())):
-                for inner in holder.blocks:
-                    yield from inner.arguments

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from eqsat.ir import types
 from eqsat.ir.core import Operation
-from eqsat.ops.kernels import host_only_type, is_collective, is_device_only
+from eqsat.ops.kernels import host_only_type, is_device_only
 from eqsat.ops.table import MARKER
 from eqsat.targets.tpu.passes.calls import supply_calls
 from eqsat.targets.tpu.passes.context import Pass, PassContext
@@ -46,7 +46,7 @@ def _supply_device_bound(context: PassContext, names: list[str]) -> list[Operati
     """Supply the facts of rules/analysis/carried.egg, and return the ops that they are about."""
     table, rows = context.settings.ops, {}
     for name in names:
-        if is_collective(name, table):
+        if table.has(name, "collective"):
             rows[name] = "is a collective", int(table[name].on_cpu)
         elif is_device_only(name, table):
             # A TPU's runtime may bring kernels of its own, so the user is believed.

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from eqsat.ir.core import Block, Operation
-from eqsat.ops.calls import callees, functions
+from eqsat.ops.calls import callees, callers
 from eqsat.ops.op_effects import is_handle, is_stateless
 from eqsat.ops.resources import (
     ASSERTION,
@@ -293,16 +293,12 @@ def conflict(first: Footprint, second: Footprint) -> bool:
 def endless_ops(context: PassContext) -> set[Operation]:
     """The loops that are not known to end, and all that holds or calls one."""
     stack = [op for op in context.sites.ops if _is_open(context, op)]
-    named = functions(context.module)
-    callers = defaultdict(list)
-    for op in context.sites.ops if stack and len(named) > 1 else ():
-        for name in callees(op):
-            callers[named.get(name)].append(op)
+    calling = callers(context.module, context.sites.ops if stack else ())
     found = set()
     while stack:
         if (op := stack.pop()) not in found:
             found.add(op)
-            stack += [*callers[op], *filter(None, [context.sites.parent(op)])]
+            stack += [*calling[op], *filter(None, [context.sites.parent(op)])]
     return found
 
 
