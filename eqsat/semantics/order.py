@@ -165,7 +165,7 @@ def unguarded_loops(
     has = precede([(pair[1].moment, new.start) for pair, _, new in guards])
     behind = precede([(new.start, pair[1].moment) for pair, _, new in guards])
     for ((_, guard), old, new), was, now, late in zip(guards, had, has, behind, strict=True):
-        if was and (late or (new.side == DEVICE and not now)):
+        if was and not now and (late or new.side == DEVICE):
             relation = "no longer waits for" if new.side == DEVICE else "now holds up"
             message = (
                 f"this loop may never end, and {relation} {guard} "

@@ -258,6 +258,7 @@ def test_only_a_loop_that_may_not_end_waits_for_an_assert(limit, stride, expecte
     counting = const("%ten", 10, "I") + loop(op("Less", "I, I -> B", "%i", limit, to="%go"), "")
     counting = counting.replace("(%i, %one)", f"(%i, {stride})")
     before = main(cluster(effect("assert", HOST) + counting))
+    assert kinds(before, before) == set()
     assert kinds(before, main(cluster(counting) + launch(effect("assert")))) == expected
     assert kinds(before, main(launch(counting + effect("assert")))) == set()
 
