@@ -100,7 +100,11 @@ def rules_directory(options: RuleOptions) -> str:
 def built_in_files(names: Iterable[str], options: RuleOptions) -> list[RuleFile]:
     """The rule files with these names, given without their folder and `.egg`."""
     folder, paths = rules_directory(options), _built_in_paths(options)
-    files = [_read(paths.get(n) or os.path.join(folder, f"{n}.egg"), options) for n in names]
+    try:
+        files = [_read(paths[name], options) for name in names]
+    except KeyError as error:
+        message = f"cannot read the rules: there is no {error.args[0]}.egg here"
+        raise error_at(Location(folder), message, "copy this release's rules afresh") from None
     if options.directory is not None:
         files = [file._replace(is_edited=not _is_shipped(file)) for file in files]
     return files if options.edit is None else [options.edit(file) for file in files]

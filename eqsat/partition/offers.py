@@ -13,7 +13,7 @@ from eqsat.egraph.saturation import Limits, Statistics
 from eqsat.egraph.value_graph import Node
 from eqsat.ir import types
 from eqsat.ir.core import Block, Operation, Value
-from eqsat.ir.diagnostics import EqsatError, Location, error_at
+from eqsat.ir.diagnostics import Location, error_at
 from eqsat.partition.facts import PlacementFacts
 from eqsat.partition.graph import EClass, ENode, Kind, PlacementGraph
 from eqsat.partition.problem import AFTER, DEVICE, HOST, Options, Side
@@ -56,8 +56,12 @@ def add_offers(
             offers = _read(view, snapshot, statistics)
             for graph in graphs:
                 _Pricer(graph, view).fill(offers)
-        except KeyError as error:
-            raise _mistake(f"names {error}, which is no side, block or node") from None
+        except (KeyError, _Mistake) as error:
+            what = f"names {error}, which is no side, block or node"
+            where = Location([*rules.files, rules.directory or "--disable-rule"][0])
+            raise error_at(
+                where, f"a placement rule {what if isinstance(error, KeyError) else error}"
+            ) from None
 
 
 def _read(view: PlacementFacts, snapshot: Snapshot, statistics: Statistics | None) -> _Offers:
@@ -69,7 +73,7 @@ def _read(view: PlacementFacts, snapshot: Snapshot, statistics: Statistics | Non
         _, block, shift = view.blocks[number]
         here = EClass(_SIDES[side], block, value - shift)
         if classes.setdefault(eclass, here) != here:
-            raise _mistake("unites two `On` classes")
+            raise _Mistake("unites two `On` classes")
     offers: _Offers = defaultdict(list)
     for name in _TERMS:
         terms = (row.inputs for row in snapshot.tables[name].rows if not row.subsumed)
@@ -83,6 +87,10 @@ def _read(view: PlacementFacts, snapshot: Snapshot, statistics: Statistics | Non
     for _, side, _ in snapshot.rows("pinned"):
         if side not in _SIDES:
             raise KeyError(side)
+    for _, side, reason, _ in snapshot.rows("barred-too-late"):
+        raise _Mistake(
+            f"bars the {side} ({reason}) from a table that is filled after the guards run"
+        )
     reasons = [row[:-1] for row in snapshot.rows("barred")]
     fixed = view.nodes.keys() - {n for n, _ in snapshot.rows("movable")} if makers else ()
     for n, side, reason in reasons + [
@@ -93,8 +101,8 @@ def _read(view: PlacementFacts, snapshot: Snapshot, statistics: Statistics | Non
     return offers
 
 
-def _mistake(what: str) -> EqsatError:
-    return error_at(Location("--rules"), f"a placement rule {what}")
+class _Mistake(Exception):
+    """What a rule does that cannot be right."""
 
 
 class _Pricer:
@@ -132,12 +140,12 @@ class _Pricer:
         if name == "Compute":
             owner, node, value = self._view.nodes[fields[1]]
             if owner is not graph or value != here.value:
-                raise _mistake(f"has a node of {node.name} compute a value that is not its own")
+                raise _Mistake(f"has a node of {node.name} compute a value that is not its own")
             yield self._compute(here, node, graph.problem.traits[node].work)
             return
         source, type = fields[0], graph.values.types[here.value]
         if not _fits(here, name, source, graph.shape.parent(here.block)):
-            raise _mistake(f"gives `{name}` an `On` with the wrong side, block or value")
+            raise _Mistake(f"gives `{name}` an `On` with the wrong side, block or value")
         children = (graph.class_of(source),)
         if name in ("Inherit", "Return"):
             yield ENode(Kind[name.upper()], children)
@@ -151,6 +159,8 @@ class _Pricer:
         else:
             crossing = ENode(Kind.UP if here.side is HOST else Kind.DOWN, children)
             if name == "InVector":
+                if not graph.machine.can_pack(type):
+                    raise _Mistake(f"puts a {type} into a vector, though it is not `packable`")
                 # The vector is paid for once in a block, though each exchange has its own.
                 fee = self._fee((here.side, type), here.block, (model.tensor + _CHANGE) * runs)
                 saved = model.tensor - 2 * model.priced_bytes(type) * model.host_byte
@@ -170,7 +180,12 @@ class _Pricer:
         assert here.value is not None
         graph, narrow = self._graph, type.replace(f"{types.element_type(type)}>", f"{element}>")
         number = graph.values.add_class(narrow)
-        work = graph.machine.host_work(Operation(name, [Value(type)], [Value(narrow)]))
+        ops = [Operation(name, [Value(a)], [Value(b)]) for a, b in ((type, narrow), (narrow, type))]
+        if not all(map(graph.machine.has_kernels, ops)):
+            raise _Mistake(
+                f"converts {type} to {narrow} with {name}, for which a side has no kernel"
+            )
+        work = graph.machine.host_work(ops[0])
         sent, got = source._replace(value=number), here._replace(value=number)
         encode = self._compute(sent, Node(name, (here.value,), "{}", narrow), work)
         graph.index[sent] = graph.add(sent, encode)

@@ -47,6 +47,9 @@ class Machine(Protocol):
     def host_work(self, op: Operation) -> int:
         """The bytes that `op` reads and writes."""
 
+    def has_kernels(self, op: Operation) -> bool:
+        """Whether both sides can run an op that converts a value on its way."""
+
     def can_pack(self, type: str) -> bool: ...
 
     def pack(self, scalars: Sequence[Value], origin: Operation) -> tuple[Operation, Operation]:

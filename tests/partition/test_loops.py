@@ -7,7 +7,6 @@ import pytest
 import eqsat
 from eqsat.egraph.sites import Sites
 from eqsat.targets.tpu.analysis.trips import trip_count
-from eqsat.targets.tpu.loops import priced_trips
 from tests.partition.programs import cluster, partition
 
 INT, BOOL = "tensor<i32>", "tensor<i1>"
@@ -109,20 +108,20 @@ def test_a_loop_whose_end_is_not_certain_is_not_counted(form):
     assert counted(loop(*form)) is None
 
 
-@pytest.mark.parametrize(("test", "priced"), [("Less(i, 7)", 7), (RANGE, None)])
-def test_a_loop_and_its_twin_are_priced_at_the_same_trips(test, priced):
-    sites = Sites(partition(loop(test)).module)
+@pytest.mark.parametrize("test", ["Less(i, 7)", RANGE])
+def test_a_counted_loop_and_its_mirror_are_priced_at_their_own_trips(test):
+    result = partition(loop(test))
+    sites = Sites(result.module)
     loops = sites.named("tf.WhileRegion")
     assert [trip_count(each, sites.producer) for each in loops] == [7, 7]
-    assert [priced_trips(each, sites.producer) for each in loops] == [priced, priced]
+    assert result.baseline.one_way == 7 + 8
 
 
-@pytest.mark.parametrize("test", ["Less(i, n)", RANGE])
-def test_a_loops_trips_can_be_given_by_its_line(tmp_path, test):
+def test_a_loops_trips_can_be_given_by_its_line(tmp_path):
     path = tmp_path / "model.toml"
     path.write_text("one_way = 1\nunknown_trips = 3\n[trips]\n5 = 1000\n")
     model = eqsat.CostModel.from_toml(path)
     assert model == eqsat.CostModel(one_way=1, unknown_trips=3, trips={5: 1000})
-    result = partition(loop(test), cost_model=model)
+    result = partition(loop("Less(i, n)"), cost_model=model)
     assert result.baseline.one_way == 1000 + 1001
     assert result.traffic.host_work >= 1000 * 4

@@ -12,6 +12,7 @@ V, M = "tensor<8xf32>", "tensor<4x4xf32>"
 CHEAP = EXAMPLES / "placement/cheap.mlir"
 PRODUCT = EXAMPLES / "placement/product.mlir"
 ERF_ON_HOST = '(pinned "tf.Erf" "host")'
+CROSSING = "(rule ((may-transfer side b v) (opposite side other)) ((union (On side b v) {})))"
 
 
 @pytest.fixture
@@ -98,7 +99,9 @@ def test_a_plan_is_dearer_without_a_rule(name, placement, rule):
 
 def test_without_its_guard_a_pin_does_nothing():
     pinned = {"rules": EXAMPLES / "placement/pin.egg"}
-    assert free(CHEAP, **pinned, disable_rules="guard-pinned").traffic.round_trips == 0
+    result = free(CHEAP, **pinned, disable_rules="guard-pinned")
+    assert result.traffic.round_trips == 0
+    assert "guards.egg without guard-pinned" in result.among
 
 
 def test_the_reach_is_a_guard(tmp_path, own):
@@ -163,7 +166,16 @@ def test_why_not_and_the_statistics_cover_the_placement_rules():
             "unites two|wrong side, block or value",
         ),
         ('(rule ((op-work n w)) ((op-work n (+ w 1))) :name "grow")', "'grow' grew most"),
-        ('(pinned "tf.Tanh" "TPU")', "no side"),
+        ('(pinned "tf.Tanh" "TPU")', "mine.egg.* no side"),
+        ('(rule ((= p (On "host" b v))) ((union p (Inherit (On "device" b v) b))))', "wrong side"),
+        (
+            '(rule ((returned-to r s b v) (computes _ "tf.Tanh" t)) ((union (Result r) (Return (On s b t) r))))',
+            "wrong side",
+        ),
+        (CROSSING.format("(InVector (On other b v))"), "not `packable`"),
+        (CROSSING.format('(Converted (On other b v) "tf.Cast" "f7")'), "no kernel"),
+        (CROSSING.format('(Converted (On other b v) "tf.Nope" "f16")'), "no kernel"),
+        ('(rule ((may-run n "host")) ((barred n "host" "slow")))', r"bars the host \(slow\)"),
     ],
 )
 def test_a_mistaken_rule_is_refused_or_harmless(own, text, message):

@@ -45,6 +45,9 @@ class Toy:
     def host_work(self, op):
         return 0
 
+    def has_kernels(self, op):
+        return op.name in CHEAP
+
     def can_pack(self, type):
         return True
 

@@ -5,7 +5,7 @@ import pytest
 import eqsat
 from eqsat.targets.tpu.passes.context import Settings
 from eqsat.targets.tpu.passes.lowering import lower
-from eqsat.targets.tpu.passes.plan import Count, Group, Plan
+from eqsat.targets.tpu.passes.plan import Group, Plan
 
 SOURCE = """
 module attributes {tf.devices = ["/job:w/replica:0/task:0/device:CPU:0"]} {
@@ -48,7 +48,7 @@ def batched_plan(module, inputs):
         Group(op["WhileRegion"], [op["WhileRegion"]]),
         Group(op["Record"], [op["Record"]]),
     ]
-    return Plan(groups, [op["Abs"]], [op["Sub"]], {op["WhileRegion"]: Count(3)})
+    return Plan(groups, [op["Abs"]], [op["Sub"]], {op["WhileRegion"]: 3})
 
 
 def test_one_exchange_serves_two_ops_and_a_counted_loop():

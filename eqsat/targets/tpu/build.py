@@ -10,11 +10,10 @@ from eqsat.ir.types import is_dynamic
 from eqsat.ops.table import MARKER
 from eqsat.partition.problem import HOST, CannotOptimise
 from eqsat.partition.schedule import Exchange, Schedule
-from eqsat.targets.tpu.analysis.trips import trip_count
 from eqsat.targets.tpu.checks import is_acknowledgement
 from eqsat.targets.tpu.loops import WHILE
 from eqsat.targets.tpu.passes.grouping import is_transferable
-from eqsat.targets.tpu.passes.plan import Count, Group
+from eqsat.targets.tpu.passes.plan import Group
 from eqsat.targets.tpu.traffic import Survey
 
 
@@ -26,7 +25,7 @@ class Draft:
         self.groups: list[Group] = []
         self.head: list[Operation] = []
         self.tail: list[Operation] = []
-        self.trip_counts: dict[Operation, Count] = {}
+        self.trip_counts: dict[Operation, int] = {}
         self.predicates: dict[Operation, Value] = {}
         self.gated: set[Operation] = set()
         self.renamed: dict[Value, Value] = {}
@@ -151,10 +150,9 @@ class _Builder:
 
     def _mirror(self, first: Block, op: Operation) -> list[Operation]:
         """Say how the host follows `op`. The result is an op for it to test, if it needs one."""
-        source, survey = self._shape.owner[first], self._draft.survey
         if op.name == WHILE:
-            if (trips := trip_count(source, survey.sites.producer)) is not None:
-                self._draft.trip_counts[op] = Count(trips, survey.trips[source] is not None)
+            if (trips := self._draft.survey.trips[self._shape.owner[first]]) is not None:
+                self._draft.trip_counts[op] = trips
             return []
         (value,) = self._renamed([self._schedule.predicates[first]])
         if value is op.operands[0]:

@@ -9,14 +9,12 @@ from collections.abc import Mapping, Sequence
 from eqsat.ir.core import Block, Module, Operation
 from eqsat.partition.cost import static_bytes
 from eqsat.targets.tpu.loops import WHILE
-from eqsat.targets.tpu.passes.plan import Count, Group
+from eqsat.targets.tpu.passes.plan import Group
 
 MOST_BYTES_AHEAD = 64 * 2**20
 
 
-def paced(
-    module: Module, groups: Sequence[Group], counts: Mapping[Operation, Count]
-) -> list[Group]:
+def paced(module: Module, groups: Sequence[Group], counts: Mapping[Operation, int]) -> list[Group]:
     """`groups`, with a message from the device on each trip of a loop that could queue too much."""
     result = list(groups)
     ops = list(module.op.walk()) if counts else []
@@ -39,7 +37,7 @@ def paced(
         if op.name != WHILE:
             ahead[op] = max([sent(block) for block in op.blocks if not hears(block)], default=0)
         elif op in counts:
-            trips = counts[op].trips
+            trips = counts[op]
             runs = [(block, n) for block, n in zip(op.blocks, (trips + 1, trips), strict=True) if n]
             if any(hears(block) for block, _ in runs):
                 continue

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from eqsat.egraph.rulefiles import RuleOptions, built_in_files, user_files
 from eqsat.egraph.sites import Sites
 from eqsat.egraph.views import require_value_view
 from eqsat.ir.core import Module, Operation, Syntax
@@ -16,7 +17,8 @@ from eqsat.partition.cost import CostModel
 from eqsat.partition.offers import rule_files
 from eqsat.partition.optimiser import Outcome, optimise
 from eqsat.partition.problem import HOST, Options
-from eqsat.targets.tpu.loops import IF, WHILE, priced_trips
+from eqsat.targets.tpu.analysis.trips import trip_count
+from eqsat.targets.tpu.loops import IF, WHILE
 from eqsat.targets.tpu.passes.context import Settings
 from eqsat.targets.tpu.problems import value_rules
 from eqsat.targets.tpu.result import NO_CLUSTER, Link, Partitioned, RoundTrip
@@ -54,7 +56,6 @@ def partition_with(
         return Partitioned(
             *modules, options, None, False, "none to run", NO_CLUSTER, (), (warning,)
         )
-    names = [*value_rules(options), *rule_files(options, settings.rules)]
     chains = [chain for each in outcome.plans for chain in each.schedule.chains]
     return Partitioned(
         *modules,
@@ -65,11 +66,18 @@ def partition_with(
         outcome.shortfall or "solved",
         tuple([_round_trip(chain, marked) for chain in chains]),
         tuple(_notes(outcome, marked, options.model)),
-        (
-            *[f"{name}.egg" for name in names],
-            *map(os.path.basename, settings.rules.files),
-        ),
+        tuple(_among(options, settings.rules)),
     )
+
+
+def _among(options: Options, rules: RuleOptions) -> Iterator[str]:
+    names = [*value_rules(options), *rule_files(options, rules)]
+    for file in built_in_files(names, rules) + user_files(rules):
+        dropped = [rule.name for rule in file.rules if rule.name in rules.disabled]
+        changes = " as edited" * file.is_edited + f" without {' and '.join(dropped)}" * bool(
+            dropped
+        )
+        yield os.path.basename(file.path) + changes
 
 
 def _round_trip(chain: Chain, module: Module) -> RoundTrip:
@@ -109,7 +117,7 @@ def _unused_lines(module: Module, model: CostModel) -> Iterator[Diagnostic]:
     if model.trips:
         sites = Sites(module)
         for loop in sites.named(WHILE):
-            where, trips = module.locate(loop), priced_trips(loop, sites.producer)
+            where, trips = module.locate(loop), trip_count(loop, sites.producer)
             if trips is not None and model.trips.get(where.line, trips) != trips:
                 message = f"this loop makes {trips:,} trips, so the cost model's number is not used"
                 yield Diagnostic(where, message, "warning")

@@ -24,7 +24,6 @@ from eqsat.partition.problem import (
     Side,
     Traits,
 )
-from eqsat.targets.tpu.analysis.trips import trip_count
 from eqsat.targets.tpu.checks import guarded_values, is_acknowledgement
 from eqsat.targets.tpu.loops import WHILE
 from eqsat.targets.tpu.mobility import choose_expressions
@@ -111,7 +110,7 @@ class Problems:
             # The device's compiler may need these as constants, and what it receives is not one.
             made_on_device=[value for op in measures for value in op.results],
             tested={op for op in mirrors if op.name != WHILE},
-            announced={op.body for op in loops if trip_count(op, producer) is None},
+            announced={op.body for op in loops if survey.trips[op] is None},
             work={op: survey.work_inside(op) for op in host if op.regions},
             fixed=fixed,
         )

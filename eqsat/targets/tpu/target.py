@@ -51,6 +51,10 @@ class Tpu:
     def host_work(self, op: Operation) -> int:
         return host_work(op)
 
+    def has_kernels(self, op: Operation) -> bool:
+        form = Form.of(op, {}, self._settings.ops)
+        return form.has_kernel("host") and form.has_kernel("device")
+
     def can_pack(self, type: str) -> bool:
         return _can_pack(type)
 

@@ -11,7 +11,8 @@ from eqsat.ir.core import Block, Module, Operation, Value
 from eqsat.ops.table import BUILT_IN_OPS
 from eqsat.partition.cost import CostModel, Traffic, priced, static_bytes
 from eqsat.partition.problem import ClusterShape
-from eqsat.targets.tpu.loops import CASE, IF, WHILE, priced_trips, region_runs
+from eqsat.targets.tpu.analysis.trips import trip_count
+from eqsat.targets.tpu.loops import CASE, IF, WHILE, region_runs
 
 CLUSTER = "tf_device.cluster"
 HOST_COMPUTE = "tf._XlaHostComputeMlir"
@@ -37,7 +38,7 @@ class Survey:
         """The blocks of clusters, at any depth."""
         self.forwarded: dict[Value, Value] = {}
         """For a value that is only another one passed on, that other one."""
-        self.trips = {loop: priced_trips(loop, sites.producer) for loop in sites.named(WHILE)}
+        self.trips = {loop: trip_count(loop, sites.producer) for loop in sites.named(WHILE)}
         self._owner = {value: op for block, op in sites.owner.items() for value in block.arguments}
         # A host loop that receives its predicate runs as often as the device's.
         by_key = {k: n for loop, n in self.trips.items() if n is not None for k in _keys(loop)}

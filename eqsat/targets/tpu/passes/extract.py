@@ -38,10 +38,7 @@ def _supply_plan(context: PassContext, plan: Plan) -> list[Operation]:
         if group.derived:
             facts["derived-group"].append((number,))
     supply_gates(context, plan)
-    for loop, count in plan.trip_counts.items():
-        facts["trip-count"].append((site[loop], count.trips))
-        if not count.is_priced:
-            facts["unpriced-count"].append((site[loop],))
+    facts["trip-count"].extend([(site[loop], trips) for loop, trips in plan.trip_counts.items()])
     for branch, value in plan.predicates.items():
         facts["own-predicate"].append((site[branch], sites.value(value)))
 

@@ -47,14 +47,6 @@ class Group(NamedTuple):
     """The device waits for a reply. With no outputs, a dummy is sent back."""
 
 
-class Count(NamedTuple):
-    """How often a loop runs."""
-
-    trips: int
-    is_priced: bool = True
-    """The cost model can read this from the loop. Otherwise it must not from the mirror either."""
-
-
 class Plan(NamedTuple):
     """How to split every cluster of a module. Markers play no part, and are all removed."""
 
@@ -63,7 +55,7 @@ class Plan(NamedTuple):
     head: Collection[Operation] = ()
     """Ops of a cluster's own block that run on the host before it, in their textual order."""
     tail: Collection[Operation] = ()
-    trip_counts: Mapping[Operation, Count] = {}
+    trip_counts: Mapping[Operation, int] = {}
     """Loops whose host mirror counts its iterations for itself, so that no predicate is sent."""
     predicates: Mapping[Operation, Value] = {}
     """Ifs and Cases whose mirror tests a value of the host's own, made by an op of a group."""
