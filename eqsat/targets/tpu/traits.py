@@ -74,7 +74,8 @@ class Classifier:
             and self._kernel(name, value_types, side) not in self._kernels
         ]
         differs, can_fail = not form.same_on_both_sides(), form.can_fail()
-        traits = Traits(info.kind, work_bytes(name, value_types), lacks, differs, can_fail)
+        fails = can_fail and HOST not in lacks
+        traits = Traits(info.kind, work_bytes(name, value_types), lacks, differs, fails)
         if (home := self._homes.get(attributes.get(MARKER, ""))) is not None:
             return self._tied(traits, name, home)
         is_cheap = self._is_free and bool(info.kind)
