@@ -184,6 +184,7 @@ class Program:
         for name, setting in _OPTIONS.items():
             solver.setOptionValue(name, setting)
         solver.setOptionValue("simplex_iteration_limit", _ITERATIONS * size)
+        solver.setOptionValue("presolve", "choose" if branch else "off")
         solver.cbMipInterrupt.subscribe(stop_at_limit)
         solver.passModel(self._model(columns, [r for part in parts for r in part.rows], branch))
         solver.run()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 from eqsat.extract.exact import Exact
@@ -40,7 +41,10 @@ class Solver:
     def __init__(self, graph: PlacementGraph) -> None:
         self.graph = graph
         _await_inherited(graph)
-        self._fastest, self._earliest = earliest(graph)
+
+    @cached_property
+    def _earliest(self) -> tuple[Choices, dict[int, int]]:
+        return earliest(self.graph)
 
     def usage(self, chosen: Levelled | None = None) -> Usage:
         """That of a plan, or else of the one in which no op moves."""
@@ -54,12 +58,17 @@ class Solver:
         Levels are added only if the first answer is dearer than it looked without them.
         """
         graph = self.graph
+        if cap is None and all(len(nodes) == 1 for nodes in graph.nodes):
+            with suppress(Cycles):
+                only = levelled(graph, {c: nodes[0] for c, nodes in enumerate(graph.nodes)})
+                return Solution(_without_idle_mirrors(graph, only), only.round_trips)
+        fastest, levels = self._earliest
         try:
-            exact = Exact(graph.nodes, graph.roots, start=self._fastest)
+            exact = Exact(graph.nodes, graph.roots, start=fastest)
         except NoTerm:
             reason = "a value cannot reach its user's side"
             raise CannotOptimise(graph.shape.cluster, reason) from None
-        formulation = Formulation(graph, exact, self._earliest)
+        formulation = Formulation(graph, exact, levels)
         found: list[Levelled] = []
 
         def price(choices: Choices) -> float:
