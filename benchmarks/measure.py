@@ -19,6 +19,13 @@ EQSAT = [sys.executable, "-m", "eqsat"]
 
 # An installed package has its bytecode compiled, so a fair start-up time needs that too.
 _ENVIRONMENT = {key: text for key, text in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+# A child's peak memory starts at its parent's, so a small process must start it.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 class Usage(NamedTuple):
@@ -28,20 +35,11 @@ class Usage(NamedTuple):
 
 def process(command: Sequence[object], repeats: int) -> Usage:
     """The least wall time of a command that must succeed, and its own peak memory."""
+    words = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
     runs = []
     for _ in range(repeats):
-        start = time.perf_counter()
-        child = subprocess.Popen(
-            [str(word) for word in command],
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            env=_ENVIRONMENT,
-        )
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode:
-            raise subprocess.CalledProcessError(child.returncode, child.args)
-        runs.append(Usage(time.perf_counter() - start, usage.ru_maxrss / 1024))
+        figures = subprocess.check_output(words, env=_ENVIRONMENT).split()
+        runs.append(Usage(float(figures[0]), int(figures[1]) / 1024))
     return min(runs)
 
 
