@@ -3,6 +3,7 @@
 import pytest
 
 import eqsat
+from benchmarks.shapes import call_chain
 
 T, HANDLE = "tensor<4xf32>", "tensor<!tf_type.resource<tensor<4xf32>>>"
 INT, BOOL = "tensor<i32>", "tensor<i1>"
@@ -198,3 +199,9 @@ def test_every_rule_fires():
     own = {rule.name for rule in eqsat.list_rules() if "inline.egg" in str(rule.location)}
     assert own
     assert own - {name for name, count in statistics.matches.items() if count} == set()
+
+
+def test_a_transfer_in_a_callee_stays_on_the_device():
+    module = eqsat.parse(call_chain(9))
+    split = eqsat.partition_module(module).module
+    assert eqsat.print_module(split) == eqsat.print_module(module)

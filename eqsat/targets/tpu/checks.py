@@ -14,7 +14,6 @@ from eqsat.ops.table import MARKER, is_marked
 from eqsat.partition.problem import HOST, ClusterShape
 from eqsat.targets.tpu.passes.checked import CHECK
 from eqsat.targets.tpu.passes.context import Pass, PassContext, Settings
-from eqsat.targets.tpu.passes.ordering import endless_ops
 from eqsat.targets.tpu.passes.runner import Runner
 
 _KEPT_STATE = re.compile(r"(write|free):(?!Summary|RandomGenerator|MustExecute)")
@@ -46,7 +45,7 @@ def guarded_values(shape: ClusterShape) -> set[Value]:
 def _prepare(context: PassContext) -> list[Operation]:
     site = context.sites.site
     has_writes = any(_lasts(op, context) for op in reversed(context.sites.ops))
-    endless = endless_ops(context)
+    endless = context.endless
     focus = []
     for cluster in context.clusters:
         end = cluster.body.operations[-1]

@@ -6,7 +6,10 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from eqsat.ir.core import Operation, Value
+from eqsat.egraph.sites import Sites
+from eqsat.ir.core import Module, Operation, Value
+from eqsat.ops.calls import callers
+from eqsat.ops.table import OpTable
 
 _INTEGER = re.compile(r"dense<(-?[0-9]{1,19})> : tensor<i(32|64)>")
 _TRUE = "dense<true> : tensor<i1>"
@@ -29,6 +32,25 @@ def trip_count(loop: Operation, producer: Mapping[Value, Operation]) -> int | No
     """The trips of a loop whose condition only compares counters with constants."""
     trips = _Counters(loop, producer).trips()
     return None if trips is None or trips > _MOST_TRIPS else trips
+
+
+def is_open(op: Operation, sites: Sites, table: OpTable) -> bool:
+    """Whether `op` is a loop that is not known to end."""
+    if op.name == "tf.WhileRegion":
+        return trip_count(op, sites.producer) is None
+    return table.has(op.name, "loop")
+
+
+def endless_ops(module: Module, sites: Sites, table: OpTable) -> set[Operation]:
+    """Such loops, and all that holds or calls one."""
+    stack = [op for op in sites.ops if is_open(op, sites, table)]
+    calling = callers(module, sites.ops if stack else ())
+    found = set()
+    while stack:
+        if (op := stack.pop()) not in found:
+            found.add(op)
+            stack += [*calling[op], *filter(None, [sites.parent(op)])]
+    return found
 
 
 class _Counters:

@@ -65,6 +65,18 @@ class PassContext:
 
         return Effects(self.module, self.settings.ops)
 
+    @cached_property
+    def endless(self) -> set[Operation]:
+        from eqsat.targets.tpu.analysis.trips import endless_ops
+
+        return endless_ops(self.module, self.sites, self.settings.ops)
+
+    @cached_property
+    def registered(self) -> set[str]:
+        """The names of the ops that really exist."""
+        ops = self.settings.ops
+        return {*ops.names(), "func.call"}.difference(ops.having("made-up"))
+
     def supply_traits(self) -> None:
         """What the op table says of each name in the module."""
         for name in sorted({op.name for op in self.sites.ops}):

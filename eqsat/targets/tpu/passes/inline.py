@@ -78,7 +78,10 @@ class HostCalls:
         reachable(roots, inline_in)
 
     def _is_stuck(self, op: Operation) -> bool:
-        return op.name != _WHILE and is_unsupported(op, self._table)
+        """The device's end of a transfer has no kernel either, but the tokens pass lowers it."""
+        info = self._table[op.name]
+        is_transfer = not info.on_cpu and ("Send@" in info.effects or "Recv@" in info.effects)
+        return op.name != _WHILE and not is_transfer and is_unsupported(op, self._table)
 
 
 def _on_device(holder: Operation) -> Iterator[Operation]:

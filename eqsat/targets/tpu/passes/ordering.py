@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from eqsat.ir.core import Block, Operation
-from eqsat.ops.calls import callees, callers
+from eqsat.ops.calls import callees
 from eqsat.ops.op_effects import is_handle, is_stateless
 from eqsat.ops.resources import (
     ASSERTION,
@@ -22,7 +22,7 @@ from eqsat.ops.resources import (
     locks,
     modes_conflict,
 )
-from eqsat.targets.tpu.analysis.trips import trip_count
+from eqsat.targets.tpu.analysis.trips import is_open
 from eqsat.targets.tpu.passes.context import PassContext
 from eqsat.targets.tpu.passes.plan import Promise
 
@@ -155,7 +155,7 @@ class Ordering:
         whole = _merged(self._context.effects.footprint(p) for p in parts if p not in self._mirrors)
         whole = {r: mode and WRITE for r, mode in whole.items()} if op.regions else whole
         is_mirrored = on_host and op in self._mirrors
-        if ASSERTION in whole or (parts and op in self._endless and not is_mirrored):
+        if ASSERTION in whole or (parts and op in self._context.endless and not is_mirrored):
             whole[_ENDS] = WRITE if ASSERTION in whole else READ
         return whole
 
@@ -261,7 +261,7 @@ class Ordering:
         if self._promise is Promise.STRICT:
             add(claims.world, footprint.items())
             return
-        is_made_up = self._promise is Promise.COMPATIBLE and name not in self._real
+        is_made_up = self._promise is Promise.COMPATIBLE and name not in self._context.registered
         if is_made_up or self._ops.has(name, "log"):
             return
         ours, theirs = (_HOST_FAILS, _DEVICE_FAILS) if on_host else (_DEVICE_FAILS, _HOST_FAILS)
@@ -275,37 +275,14 @@ class Ordering:
             claims.shared[theirs] = READ
 
     def _may_hang(self, op: Operation) -> bool:
-        return _is_open(self._context, op) if op in self._mirrors else op in self._endless
-
-    @cached_property
-    def _endless(self) -> set[Operation]:
-        return endless_ops(self._context)
-
-    @cached_property
-    def _real(self) -> set[str]:
-        return {*self._ops.names(), "func.call"}.difference(self._ops.having("made-up"))
+        context = self._context
+        return (
+            is_open(op, context.sites, self._ops) if op in self._mirrors else op in context.endless
+        )
 
 
 def conflict(first: Footprint, second: Footprint) -> bool:
     return any(modes_conflict(mode, second.get(key, 0)) for key, mode in first.items())
-
-
-def endless_ops(context: PassContext) -> set[Operation]:
-    """The loops that are not known to end, and all that holds or calls one."""
-    stack = [op for op in context.sites.ops if _is_open(context, op)]
-    calling = callers(context.module, context.sites.ops if stack else ())
-    found = set()
-    while stack:
-        if (op := stack.pop()) not in found:
-            found.add(op)
-            stack += [*calling[op], *filter(None, [context.sites.parent(op)])]
-    return found
-
-
-def _is_open(context: PassContext, op: Operation) -> bool:
-    if op.name == "tf.WhileRegion":
-        return trip_count(op, context.sites.producer) is None
-    return context.settings.ops.has(op.name, "loop")
 
 
 def _asserts(context: PassContext, op: Operation) -> bool:
