@@ -1,0 +1,155 @@
+"""From a split to TensorFlow's ops, in the graph that is being traced."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+import tensorflow as tf
+
+from eqsat.egraph.sites import captured
+from eqsat.ir.core import Block, Operation, Value
+from eqsat.targets.tensorflow.target import Split, Stage
+from eqsat.targets.tensorflow.tensors import is_resource, spec_of
+from eqsat.targets.tensorflow.trace import IF, WHILE, Frame
+
+_OF_THE_OLD_GRAPH = ("_class", "_output_shapes")
+
+
+def replay(split: Split) -> list[tf.Tensor]:
+    """The results of the function."""
+    return _Scope(split, ChainMap(dict(split.trace.inputs)), False).run(split.trace.body, [])
+
+
+class _Scope:
+    """The tensors of one graph. TensorFlow captures those of the graphs around it."""
+
+    def __init__(self, split: Split, outer: ChainMap[Value, Any], is_compiled: bool) -> None:
+        self._split, self._trace, self._is_compiled = split, split.trace, is_compiled
+        self._tensors = outer.new_child()
+        self._constants: dict[Value, tf.Tensor] = {}
+        self._done: dict[Operation, tf.Operation] = {}
+
+    def run(self, block: Block, arguments: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        *ops, end = block.operations
+        self._tensors.update(zip(block.arguments, arguments, strict=True))
+        for stage in self._split.stages.get(block, [Stage(ops)]):
+            if stage.is_compiled:
+                self._call(stage.ops, block)
+            else:
+                self._add(stage.ops)
+        results = [self._tensor(value) for value in end.operands]
+        with self._waiting([end]):
+            return [tf.identity(each) for each in results]
+
+    def _inner(self, block: Block, *arguments: tf.Tensor) -> list[tf.Tensor]:
+        return _Scope(self._split, self._tensors, self._is_compiled).run(block, arguments)
+
+    def _tensor(self, value: Value) -> tf.Tensor:
+        if value not in self._trace.constants:
+            return self._tensors[value]
+        if value not in self._constants:
+            proto, attribute = self._trace.constants[value], tf.compat.v1.AttrValue
+            attributes = {"value": attribute(tensor=proto), "dtype": attribute(type=proto.dtype)}
+            graph = tf.compat.v1.get_default_graph()
+            self._constants[value] = graph.create_op("Const", [], attrs=attributes).outputs[0]
+        return self._constants[value]
+
+    def _waiting(self, ops: Iterable[Operation]) -> Any:
+        before = [each for op in ops for each in self._split.after.get(op, ())]
+        return tf.control_dependencies([self._done[each] for each in before if each in self._done])
+
+    def _call(self, ops: Sequence[Operation], block: Block) -> None:
+        own = set(ops)
+        used = {value for op in block.operations if op not in own for value in captured(op)}
+        results = [value for op in ops for value in op.results if value in used]
+
+        def compiled() -> list[tf.Tensor]:
+            scope = _Scope(self._split, self._tensors, True)
+            scope._add(ops)
+            # Without a result, there would be nothing to wait for.
+            return [scope._tensor(value) for value in results] or [tf.constant(True)]
+
+        function = tf.function(compiled, jit_compile=True, autograph=False).get_concrete_function()
+        with self._waiting(ops):
+            outputs = _at(self._trace.frame(ops[0]), function)
+        self._tensors.update(zip(results, outputs, strict=False))
+        self._done.update(dict.fromkeys(ops, outputs[0].op))
+
+    def _add(self, ops: Iterable[Operation]) -> None:
+        for op in ops:
+            operands = [self._tensor(value) for value in op.operands]
+            make = self._control_flow if op.regions else self._operation
+            make = self._with_gradient if op.offset in self._trace.gradients else make
+            build = partial(_at, self._trace.frame(op), partial(make, op, operands))
+            if self._is_compiled:
+                outputs, _ = build()
+            else:
+                with self._waiting([op]), tf.device(self._trace.origins[op.offset].device):
+                    outputs, self._done[op] = build()
+            for value, tensor in zip(op.results, outputs, strict=False):
+                self._tensors[value] = _shaped(tensor, value)
+
+    def _operation(self, op: Operation, operands: list[tf.Tensor]) -> tuple[Any, tf.Operation]:
+        origin, graph = self._trace.origins[op.offset], tf.compat.v1.get_default_graph()
+        attributes = {k: v for k, v in origin.node_def.attr.items() if k not in _OF_THE_OLD_GRAPH}
+        if any(each.HasField("func") or each.list.func for each in attributes.values()):
+            self._trace.function.add_to_graph(graph)
+        new = graph.create_op(origin.type, operands, name=origin.name, attrs=attributes)
+        return new.outputs, new
+
+    def _control_flow(self, op: Operation, operands: list[tf.Tensor]) -> tuple[Any, tf.Operation]:
+        def branch(block: Block) -> list[tf.Tensor]:
+            return self._inner(block) or [tf.constant(True)]
+
+        if op.name == WHILE:
+            outputs = self._loop(op, operands)
+        elif op.name == IF:
+            then, otherwise = [partial(branch, block) for block in op.blocks]
+            outputs = tf.cond(operands[0], then, otherwise)
+        else:
+            outputs = tf.switch_case(operands[0], [partial(branch, block) for block in op.blocks])
+        outputs = tf.nest.flatten(outputs)
+        return outputs, outputs[0].op
+
+    def _loop(self, op: Operation, operands: list[tf.Tensor]) -> Any:
+        test, body = op.blocks
+        bound = self._trace.bounds.get(op.offset) if self._is_compiled else None
+        return tf.while_loop(
+            lambda *carried: self._inner(test, *carried)[0],
+            lambda *carried: list(map(_shaped, self._inner(body, *carried), body.arguments)),
+            [_shaped(tf.identity(x), v) for x, v in zip(operands, body.arguments, strict=True)],
+            [spec_of(value.type).shape for value in body.arguments],
+            self._trace.origins[op.offset].get_attr("parallel_iterations"),
+            maximum_iterations=bound and self._tensor(bound),
+        )
+
+    def _with_gradient(self, op: Operation, operands: list[tf.Tensor]) -> tuple[Any, tf.Operation]:
+        gradient, count = self._trace.gradients[op.offset], len(op.results)
+        pairs = zip(op.operands[count:], operands[count:], strict=True)
+        used = ChainMap({v: x if is_resource(v) else tf.identity(x) for v, x in pairs})
+
+        def backward(*given: tf.Tensor) -> list[tf.Tensor | None]:
+            taken = [tf.convert_to_tensor(given[i]) for i in gradient.takes]
+            found = _Scope(self._split, used, False).run(gradient.block, taken)
+            return list(map(dict(zip(gradient.gives, found, strict=True)).get, range(count)))
+
+        outputs = tf.custom_gradient(lambda *xs: (list(xs), backward))(*operands[:count])
+        return outputs, outputs[0].op
+
+
+def _shaped(tensor: tf.Tensor, value: Value) -> tf.Tensor:
+    """With what the user, or Python's side of TensorFlow, knew of the shape."""
+    tensor.set_shape(spec_of(value.type).shape)
+    return tensor
+
+
+def _at(frame: Frame, make: Callable[[], Any]) -> Any:
+    """Calls `make` from a stand-in for the user's frame, which TensorFlow's errors then name."""
+    code = (lambda make: make()).__code__.replace(
+        co_filename=frame.file, co_firstlineno=frame.line, co_name=frame.function
+    )
+    return FunctionType(code, {})(make)
