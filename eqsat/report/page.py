@@ -38,20 +38,27 @@ _MOST_NOTES = 25
 
 def html_report(result: Partitioned) -> str:
     """The page that `eqsat partition --report FILE.html` writes."""
-    title = tag("title", f"{os.path.basename(result.module.source.name)}: eqsat partition")
-    body = tag("body", report_fragment(result), style="margin: 0 auto; max-width: 1100px")
-    return f"<!doctype html>\n{tag('html', tag('head', _HEAD, title), body, lang='en')}\n"
+    title = f"{os.path.basename(result.module.source.name)}: eqsat partition"
+    return page(title, report_fragment(result))
+
+
+def page(title: str, contents: Markup) -> str:
+    head = tag("head", _HEAD, tag("title", title))
+    body = tag("body", contents, style="margin: 0 auto; max-width: 1100px")
+    return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
+
+
+def styled(*parts: Markup) -> Markup:
+    """With styles that touch nothing around them."""
+    style = Markup(Path(__file__).with_name("page.css").read_text(encoding="utf-8"))
+    return tag("div", tag("style", style), *parts, class_="eqsat-report")
 
 
 def report_fragment(result: Partitioned) -> Markup:
-    """The report with its styles, which touch nothing around it."""
     model = result.options.model
     theirs, ours = Activity(result.baseline_module, model), Activity(result.module, model)
-    style = Markup(Path(__file__).with_name("page.css").read_text(encoding="utf-8"))
     caveats = f"{result.guesses()} {DISCLAIMER}".lstrip()
-    return tag(
-        "div",
-        tag("style", style),
+    return styled(
         _header(result),
         _section("Timelines", *_timelines(result, theirs, ours)),
         _section("Cost", cost_table(result), tag("p", caveats, class_="quiet")),
@@ -62,7 +69,6 @@ def report_fragment(result: Partitioned) -> Markup:
             tag("p", "Sizes are for one run; costs are for all runs of a call.", class_="quiet"),
         ),
         _section("The plan", *_plan(result)),
-        class_="eqsat-report",
     )
 
 
@@ -100,7 +106,7 @@ def _header(result: Partitioned) -> Markup:
 
 def _timelines(result: Partitioned, theirs: Activity, ours: Activity) -> Iterator[Markup]:
     unit = op_unit(theirs, result.baseline.cost)
-    timelines = Timeline(theirs, unit), Timeline(ours, unit)
+    timelines = Timeline(theirs.steps, unit), Timeline(ours.steps, unit)
     length = max([timeline.length for timeline in timelines])
     collapsed = []
     for name, activity, timeline, traffic in [

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import NamedTuple
 
-from eqsat.report.activity import Activity, Bracket, Leg, Side, Work
+from eqsat.report.activity import Activity, Bracket, Leg, Side, Step, Work
 
 _LONGEST = 1e30
 """Nested loops can overflow a float."""
@@ -27,7 +27,7 @@ class Timeline:
     """A transfer and a host op take their price. The model has none for computing, so each run
     of an op also takes `unit`. A side waits for what it receives, and is busy while it sends."""
 
-    def __init__(self, activity: Activity, unit: float) -> None:
+    def __init__(self, steps: dict[Side, list[Step]], unit: float) -> None:
         self.work: dict[Side, list[Span]] = {"host": [], "device": []}
         self.waits: list[Span] = []
         """Where the device waits for the answer of a round trip."""
@@ -38,11 +38,11 @@ class Timeline:
         self._clock: dict[Side, float] = {"host": 0.0, "device": 0.0}
         self._arrival: dict[Leg, float] = {}
         self._open: list[tuple[float, str]] = []
-        self._run(activity)
+        self._run(steps)
         self.length = max(self._clock.values())
 
-    def _run(self, activity: Activity) -> None:
-        queues = {side: deque(steps) for side, steps in activity.steps.items()}
+    def _run(self, steps: dict[Side, list[Step]]) -> None:
+        queues = {side: deque(each) for side, each in steps.items()}
         while waiting := [side for side in queues if queues[side]]:
             # If both sides wait, a transfer has no partner. It is drawn as if it had arrived.
             side = next((s for s in waiting if self._is_ready(s, queues[s][0])), waiting[0])

@@ -61,7 +61,7 @@ def test_the_picture_adds_up_to_the_cost_table(name):
         (result.baseline_module, result.baseline),
     ):
         activity = Activity(module, result.options.model)
-        timeline = Timeline(activity, unit=0)
+        timeline = Timeline(activity.steps, unit=0)
         legs = [arrow.leg for arrow in timeline.arrows]
         assert sum(leg.bytes * leg.transfer.runs for leg in legs) == pytest.approx(traffic.bytes)
         trips = [each.runs for each in activity.transfers if each.kind == "round trip"]
@@ -89,7 +89,7 @@ def test_the_cost_table_has_every_price():
 
 def test_the_device_waits_for_the_whole_of_a_round_trip():
     result = eqsat.partition_module(eqsat.parse(chain(1)))
-    timeline = Timeline(Activity(result.module, result.options.model), unit=1)
+    timeline = Timeline(Activity(result.module, result.options.model).steps, unit=1)
     _, request, reply, _ = timeline.arrows
     (before, after), (host,), (wait,) = *map(timeline.work.get, ("device", "host")), timeline.waits
     assert (before.end, request.end, host.end) == (request.start, host.start, reply.start)

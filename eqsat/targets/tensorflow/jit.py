@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import traceback
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
+from eqsat.ir.diagnostics import Location, error_at
 from eqsat.targets.tensorflow.reading import read
 from eqsat.targets.tensorflow.replay import replay
 from eqsat.targets.tensorflow.target import Split, split
+from eqsat.targets.tensorflow.trace import Frame, users_frame
 
 _FOR_TRACING = ("autograph", "experimental_autograph_options")
 
@@ -24,7 +28,13 @@ def splitting(fn: Callable[..., Any], options: dict[str, Any], splits: list[Spli
         def call() -> Any:
             return fn(*args, **kwargs)
 
-        function = _trace(tf.function(call, **tracing))
+        try:
+            function = _trace(tf.function(call, **tracing))
+        except Exception as error:
+            if type(error).__name__ != "UnliftableError":
+                raise
+            message = "a variable's first value depends on an argument of the function"
+            raise error_at(_definition(fn), message, "make it before the first call") from error
         splits.append(split(read(function)))
         results = iter(replay(splits[-1]))
 
@@ -39,7 +49,15 @@ def splitting(fn: Callable[..., Any], options: dict[str, Any], splits: list[Spli
 
         return tf.nest.map_structure(put, function.structured_outputs, expand_composites=True)
 
+    # TensorFlow's errors lose their lines in a function whose name is `<lambda>`.
+    step.__name__ = step.__name__.strip("<>")
     return tf.function(step, autograph=False, **options)
+
+
+def _definition(fn: Callable[..., Any]) -> Location:
+    code = getattr(inspect.unwrap(fn), "__code__", None)
+    frame = code and Frame(code.co_filename, code.co_firstlineno, code.co_name)
+    return (frame or users_frame(traceback.extract_stack())).location
 
 
 def _trace(function: Any) -> Any:

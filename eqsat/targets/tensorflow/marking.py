@@ -10,9 +10,9 @@ from eqsat.egraph.sites import captured
 from eqsat.ir import types
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.ops.kernels import host_only_type
-from eqsat.ops.table import BUILT_IN_OPS
+from eqsat.ops.table import BUILT_IN_OPS, is_marked
 from eqsat.targets.tensorflow.tensors import is_resource, is_variant, spec_of, tensor_type
-from eqsat.targets.tensorflow.trace import WHILE, Trace
+from eqsat.targets.tensorflow.trace import WHILE, YIELD, Trace
 
 
 def _ops(names: str) -> frozenset[str]:
@@ -71,9 +71,12 @@ class Marking:
         for op in block.operations[:-1]:
             for inner in op.blocks:
                 self._mark(inner)
+            if op.name == WHILE and is_marked(op):
+                for each in [each for each in op.walk() if each.name != YIELD]:
+                    self.reasons.setdefault(each, "it replays the logs of a loop")
             is_pure = op.offset not in self._trace.stateful and not op.regions
             if reason := next(self._obstacles(op), ""):
-                self.reasons[op] = reason
+                self.reasons.setdefault(op, reason)
             if op.name in _SIZES or (is_pure and self._known.issuperset(op.operands)):
                 self._known.update(op.results)
 

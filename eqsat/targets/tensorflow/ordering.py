@@ -16,7 +16,12 @@ _LISTS = "it uses a list that cannot stay inside one XLA call"
 
 
 def is_log(name: str) -> bool:
-    return name == "tf.PrintV2" or (name.startswith("tf.Write") and name.endswith("Summary"))
+    return name in (
+        "tf.PrintV2",
+        "tf.WriteSummary",
+        "tf.WriteScalarSummary",
+        "tf.FlushSummaryWriter",
+    )
 
 
 class Ordering:

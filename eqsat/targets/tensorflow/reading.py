@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -10,9 +11,19 @@ import tensorflow as tf
 from eqsat.egraph.sites import captured
 from eqsat.ir.core import Block, Operation, Region, Value
 from eqsat.targets.tensorflow.tensors import is_resource, type_of
-from eqsat.targets.tensorflow.trace import CASE, IF, WHILE, YIELD, Gradient, Trace
+from eqsat.targets.tensorflow.trace import CASE, IF, SCALARS, WHILE, YIELD, Gradient, Trace
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_FOLDED: dict[str, Callable[..., int]] = {
+    "AddV2": operator.add,
+    "Cast": int,
+    "FloorDiv": operator.floordiv,
+    "FloorMod": operator.mod,
+    "Maximum": max,
+    "NotEqual": operator.ne,
+    "Sub": operator.sub,
+}
+"""With these, AutoGraph counts the trips of a loop over `tf.range`."""
 _Offsets = frozenset[int]
 _NONE: _Offsets = frozenset()
 
@@ -42,6 +53,7 @@ class _Reader:
         self._outer: dict[int, Value] = {}
         self._ops: list[Operation] = []
         self._maker: dict[Value, int] = {}
+        self._is_in_gradient = self._is_compiled = False
 
     def _learn(self, function: Any) -> None:
         for child in function.children:
@@ -59,7 +71,7 @@ class _Reader:
         self, graph: Any, inputs: Sequence[Value], arguments: list[Value], outputs: Sequence[Any]
     ) -> Block:
         outer, self._ops = self._ops, []
-        must_run = self._inline(graph, [_Known(value) for value in inputs], _NONE, False)
+        must_run = self._inline(graph, [_Known(value) for value in inputs], _NONE)
         results = [self._known[id(tensor)] for tensor in outputs]
         end = self._add(YIELD, None, results, [], must_run)
         ops, self._ops = self._ops, outer
@@ -71,9 +83,7 @@ class _Reader:
                 live.append(op)
         return Block(arguments, live[::-1])
 
-    def _inline(
-        self, graph: Any, inputs: Sequence[_Known], after: _Offsets, is_compiled: bool
-    ) -> _Offsets:
+    def _inline(self, graph: Any, inputs: Sequence[_Known], after: _Offsets) -> _Offsets:
         """Adds the ops of `graph`, and returns those that must run."""
         self._kept.append(graph)
         for tensor, (value, own) in zip(graph.inputs, inputs, strict=True):
@@ -86,20 +96,21 @@ class _Reader:
                 operands = [self._known[id(tensor)] for tensor in op.inputs]
                 if op.type != "Const" and all(x.value in self.trace.constants for x in operands):
                     waits |= after
-                results, done[id(op)] = self._read(op, operands, waits, is_compiled)
+                results, done[id(op)] = self._read(op, operands, waits)
                 self._known.update(zip(map(id, op.outputs), results, strict=True))
         return _NONE.union(*[done[id(op)] for op in graph.control_outputs])
 
     def _read(
-        self, op: tf.Operation, operands: list[_Known], waits: _Offsets, is_compiled: bool
+        self, op: tf.Operation, operands: list[_Known], waits: _Offsets
     ) -> tuple[list[_Known], _Offsets]:
         """The op's results, and what stands for it in control edges."""
         kind = op.type.removeprefix("Stateless")
-        if kind == "Const":
+        if (proto := self._constant(op, operands)) is not None:
             value = Value(type_of(op.outputs[0]))
-            self.trace.constants[value] = op.get_attr("value")
+            self.trace.constants[value] = proto
+            waits = waits.union(*[each.after for each in operands])
             return [_Known(value, waits)], waits
-        is_dropped = is_compiled and kind in ("Assert", "CheckNumerics")
+        is_dropped = self._is_compiled and kind in ("Assert", "CheckNumerics")
         if is_dropped or kind == "NoOp" or (kind == "Identity" and not _overrides_gradient(op)):
             waits = waits.union(*[each.after for each in operands])
             makers = {self._maker[x.value] for x in operands if x.value in self._maker}
@@ -107,7 +118,7 @@ class _Reader:
         if kind in _CALLS or op.type in self._functions:
             callee = self._functions.get(op.get_attr("f").name if kind in _CALLS else op.type)
             if callee is not None:
-                return self._call(op, callee, operands, waits, is_compiled)
+                return self._call(op, callee, operands, waits)
         if kind in ("If", "Case") and (graphs := self._graphs(op)):
             values = [each.value for each in operands[1:]]
             blocks = [self.block(g, values, [], g.outputs[: len(op.outputs)]) for g in graphs]
@@ -118,13 +129,24 @@ class _Reader:
         elif kind == "While" and (graphs := self._graphs(op)):
             return self._loop(op, graphs[0], graphs[1], operands, waits)
         elif kind == "IdentityN" and _overrides_gradient(op) and (gradient := self._gradient(op)):
-            holder = Operation("", regions=[Region([gradient.block])])
-            used = [_Known(value) for value in captured(holder)]
+            used = [_Known(value) for value in gradient.uses]
             new = self._add("tf.IdentityN", op, operands + used, op.outputs, waits)
             self.trace.gradients[new.offset] = gradient
         else:
             new = self._add(f"tf.{op.type}", op, operands, op.outputs, waits)
         return [_Known(value) for value in new.results], frozenset([new.offset])
+
+    def _constant(self, op: tf.Operation, operands: Sequence[_Known]) -> Any:
+        if op.type == "Const":
+            return op.get_attr("value")
+        if op.type not in _FOLDED or type_of(op.outputs[0]) not in SCALARS:
+            return None
+        numbers = [self.trace.number(each.value) for each in operands]
+        if None in numbers or (op.type.startswith("Floor") and numbers[1] == 0):
+            return None
+        number, dtype = _FOLDED[op.type](*numbers), op.outputs[0].dtype
+        fits = abs(number) < (2 if dtype.is_bool else 2**31)
+        return tf.make_tensor_proto(dtype.as_numpy_dtype(number)) if fits else None
 
     def _add(
         self,
@@ -135,17 +157,14 @@ class _Reader:
         waits: _Offsets,
         blocks: Sequence[Block] = (),
     ) -> Operation:
-        trace, offset = self.trace, len(self.trace.origins)
-        trace.origins.append(origin)
-        trace.after[offset].update(waits, *[each.after for each in operands])
-        if blocks:
-            if any(op.offset in trace.stateful for block in blocks for op in block.operations):
-                trace.stateful.add(offset)
-        elif origin is not None and origin.op_def.is_stateful:
-            trace.stateful.add(offset)
+        offset = self.trace.add_origin(origin, blocks)
+        self.trace.after[offset].update(waits, *[each.after for each in operands])
+        attributes = {"is_stateless": "false"} if blocks else {}
+        if origin is not None and name == WHILE:
+            attributes["parallel_iterations"] = f"{origin.get_attr('parallel_iterations')} : i64"
         results = [Value(type_of(tensor)) for tensor in outputs]
         regions = [Region([block]) for block in blocks]
-        new = Operation(name, [x.value for x in operands], results, {}, regions, offset)
+        new = Operation(name, [x.value for x in operands], results, attributes, regions, offset)
         self._ops.append(new)
         self._maker.update(dict.fromkeys(results, offset))
         return new
@@ -161,12 +180,13 @@ class _Reader:
         return [] if None in found else [each.graph for each in found if each]
 
     def _call(
-        self, op: Any, callee: Any, operands: list[_Known], waits: _Offsets, is_compiled: bool
+        self, op: Any, callee: Any, operands: list[_Known], waits: _Offsets
     ) -> tuple[list[_Known], _Offsets]:
         """A function that was compiled on its own has no checks, under `tf.function` either."""
-        attributes = callee.definition.attr
-        is_compiled |= "_XlaMustCompile" in attributes and attributes["_XlaMustCompile"].b
-        done = self._inline(callee.graph, operands, waits, is_compiled) | waits
+        attributes, was_compiled = callee.definition.attr, self._is_compiled
+        self._is_compiled |= "_XlaMustCompile" in attributes and attributes["_XlaMustCompile"].b
+        done = self._inline(callee.graph, operands, waits) | waits
+        self._is_compiled = was_compiled
         results = [self._known[id(tensor)] for tensor in callee.graph.outputs[: len(op.outputs)]]
         return [_Known(value, own | waits) for value, own in results], done
 
@@ -193,7 +213,12 @@ class _Reader:
         return results, done
 
     def _gradient(self, op: tf.Operation) -> Gradient | None:
-        """A custom gradient refers to the tensors of this trace, so it is read along with them."""
+        """A custom gradient refers to the tensors of this trace, so it is read along with them.
+
+        Those that it holds itself are left as they are, since they may never end.
+        """
+        if self._is_in_gradient:
+            return None
         takes = [i for i, x in enumerate(op.inputs) if x.dtype.is_floating or x.dtype.is_complex]
 
         def backward(*given: tf.Tensor) -> list[tf.Tensor | None]:
@@ -220,8 +245,11 @@ class _Reader:
             else:
                 return None
         gives = [i for i, each in enumerate(function.structured_outputs) if each is not None]
+        self._is_in_gradient = True
         block = self.block(function.graph, inputs, arguments, function.graph.outputs)
-        return Gradient(block, takes, gives)
+        self._is_in_gradient = False
+        uses = list(captured(Operation("", regions=[Region([block])])))
+        return Gradient(block, uses, takes, gives)
 
 
 def _in_order(graph: Any) -> list[tf.Operation]:
@@ -253,4 +281,4 @@ def _is_bounded(test: Any) -> bool:
     last = _source(test.outputs[0]).op
     first = last.inputs[0].op if last.type == "LogicalAnd" else last
     is_counted = first.type == "Less" and [*map(id, first.inputs)] == [*map(id, test.inputs[:2])]
-    return is_counted and "maximum_iterations" in test.inputs[1].name
+    return is_counted and "loop_counter" in test.inputs[0].name

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from types import FunctionType
 from typing import Any
 
 import tensorflow as tf
 
-from eqsat.egraph.sites import captured
+from eqsat.ir.attributes import as_int
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.targets.tensorflow.target import Split, Stage
 from eqsat.targets.tensorflow.tensors import is_resource, spec_of
-from eqsat.targets.tensorflow.trace import IF, WHILE, Frame
+from eqsat.targets.tensorflow.trace import IF, WHILE
 
 _OF_THE_OLD_GRAPH = ("_class", "_output_shapes")
 
@@ -38,7 +37,7 @@ class _Scope:
         self._tensors.update(zip(block.arguments, arguments, strict=True))
         for stage in self._split.stages.get(block, [Stage(ops)]):
             if stage.is_compiled:
-                self._call(stage.ops, block)
+                self._call(stage.ops, stage.results(block))
             else:
                 self._add(stage.ops)
         results = [self._tensor(value) for value in end.operands]
@@ -62,11 +61,7 @@ class _Scope:
         before = [each for op in ops for each in self._split.after.get(op, ())]
         return tf.control_dependencies([self._done[each] for each in before if each in self._done])
 
-    def _call(self, ops: Sequence[Operation], block: Block) -> None:
-        own = set(ops)
-        used = {value for op in block.operations if op not in own for value in captured(op)}
-        results = [value for op in ops for value in op.results if value in used]
-
+    def _call(self, ops: Sequence[Operation], results: Sequence[Value]) -> None:
         def compiled() -> list[tf.Tensor]:
             scope = _Scope(self._split, self._tensors, True)
             scope._add(ops)
@@ -75,7 +70,7 @@ class _Scope:
 
         function = tf.function(compiled, jit_compile=True, autograph=False).get_concrete_function()
         with self._waiting(ops):
-            outputs = _at(self._trace.frame(ops[0]), function)
+            outputs = self._trace.frame(ops[0]).call(function)
         self._tensors.update(zip(results, outputs, strict=False))
         self._done.update(dict.fromkeys(ops, outputs[0].op))
 
@@ -84,7 +79,7 @@ class _Scope:
             operands = [self._tensor(value) for value in op.operands]
             make = self._control_flow if op.regions else self._operation
             make = self._with_gradient if op.offset in self._trace.gradients else make
-            build = partial(_at, self._trace.frame(op), partial(make, op, operands))
+            build = partial(self._trace.frame(op).call, partial(make, op, operands))
             if self._is_compiled:
                 outputs, _ = build()
             else:
@@ -123,13 +118,13 @@ class _Scope:
             lambda *carried: list(map(_shaped, self._inner(body, *carried), body.arguments)),
             [_shaped(tf.identity(x), v) for x, v in zip(operands, body.arguments, strict=True)],
             [spec_of(value.type).shape for value in body.arguments],
-            self._trace.origins[op.offset].get_attr("parallel_iterations"),
+            as_int(op.attributes["parallel_iterations"]),
             maximum_iterations=bound and self._tensor(bound),
         )
 
     def _with_gradient(self, op: Operation, operands: list[tf.Tensor]) -> tuple[Any, tf.Operation]:
         gradient, count = self._trace.gradients[op.offset], len(op.results)
-        pairs = zip(op.operands[count:], operands[count:], strict=True)
+        pairs = zip(gradient.uses, operands[count:], strict=True)
         used = ChainMap({v: x if is_resource(v) else tf.identity(x) for v, x in pairs})
 
         def backward(*given: tf.Tensor) -> list[tf.Tensor | None]:
@@ -137,7 +132,8 @@ class _Scope:
             found = _Scope(self._split, used, False).run(gradient.block, taken)
             return list(map(dict(zip(gradient.gives, found, strict=True)).get, range(count)))
 
-        outputs = tf.custom_gradient(lambda *xs: (list(xs), backward))(*operands[:count])
+        forward = tf.custom_gradient(lambda *xs: (list(xs), backward))
+        outputs = forward(*map(tf.identity, operands[:count]))
         return outputs, outputs[0].op
 
 
@@ -145,11 +141,3 @@ def _shaped(tensor: tf.Tensor, value: Value) -> tf.Tensor:
     """With what the user, or Python's side of TensorFlow, knew of the shape."""
     tensor.set_shape(spec_of(value.type).shape)
     return tensor
-
-
-def _at(frame: Frame, make: Callable[[], Any]) -> Any:
-    """Calls `make` from a stand-in for the user's frame, which TensorFlow's errors then name."""
-    code = (lambda make: make()).__code__.replace(
-        co_filename=frame.file, co_firstlineno=frame.line, co_name=frame.function
-    )
-    return FunctionType(code, {})(make)

@@ -18,6 +18,7 @@ from eqsat.partition.schedule import Exchange, Schedule
 from eqsat.partition.target import Emitted, Variant
 from eqsat.targets.tensorflow.marking import FORWARDS, Marking
 from eqsat.targets.tensorflow.ordering import Ordering
+from eqsat.targets.tensorflow.sinking import sink_logs
 from eqsat.targets.tensorflow.tensors import is_variant
 from eqsat.targets.tensorflow.trace import YIELD, Trace
 
@@ -35,6 +36,12 @@ class Stage(NamedTuple):
     chain: Chain | None = None
     """Why the call cannot be part of the one before."""
 
+    def results(self, block: Block) -> list[Value]:
+        """What the rest of the block uses."""
+        own = set(self.ops)
+        used = {value for op in block.operations if op not in own for value in captured(op)}
+        return [value for op in self.ops for value in op.results if value in used]
+
 
 Stages = dict[Block, list[Stage]]
 """For the function's body, and for the blocks of the host's control flow."""
@@ -49,6 +56,7 @@ class Split(NamedTuple):
 
 
 def split(trace: Trace) -> Split:
+    sink_logs(trace)
     target = TensorFlowTarget(trace)
     result = target.baseline()
     if target.problems:
@@ -156,10 +164,10 @@ def _trim(
                 own = set(stage.ops)
                 made = {value for op in own for value in op.results}
                 used = {value for op in own for value in captured(op)}
-                outside = {v for op in block.operations if op not in own for v in captured(op)}
+                outside = set(stage.results(block))
                 if _work(stage) < least:
                     left = dict.fromkeys(stage.ops, "an XLA call would have nothing to fuse")
-                elif any(map(is_variant, (made & outside) | (used - made))):
+                elif any(map(is_variant, outside | (used - made))):
                     left = dict.fromkeys(stage.ops, "a list cannot enter or leave an XLA call")
                 else:
                     reads = [

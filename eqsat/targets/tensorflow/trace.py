@@ -5,6 +5,8 @@ from __future__ import annotations
 import linecache
 import os
 from collections import defaultdict
+from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -13,6 +15,7 @@ from eqsat.ir.core import Block, Operation, Value
 from eqsat.ir.diagnostics import Location
 
 IF, CASE, WHILE, YIELD = "tf.IfRegion", "tf.CaseRegion", "tf.WhileRegion", "tf.Yield"
+SCALARS = ("tensor<i1>", "tensor<i32>", "tensor<i64>")
 
 _SITE = os.path.dirname(os.path.dirname(tf.__file__))
 _LIBRARIES = (
@@ -32,6 +35,13 @@ class Frame(NamedTuple):
         text = linecache.getline(self.file, self.line).rstrip("\n")
         return Location(self.file, self.line, len(text) - len(text.lstrip()) + 1, text)
 
+    def call(self, make: Callable[[], Any]) -> Any:
+        """Calls `make` from a stand-in for this frame, which TensorFlow's errors then name."""
+        code = (lambda make: make()).__code__.replace(
+            co_filename=self.file, co_firstlineno=self.line, co_name=self.function
+        )
+        return FunctionType(code, {})(make)
+
 
 def users_frame(stack: Any) -> Frame:
     """The innermost frame that is not a library's."""
@@ -42,9 +52,9 @@ def users_frame(stack: Any) -> Frame:
 
 
 class Gradient(NamedTuple):
-    """A custom gradient. The values that it uses are further operands of its op."""
-
     block: Block
+    uses: list[Value]
+    """The values of the function that it refers to. They are the last operands of its op."""
     takes: list[int]
     """The results of the op whose gradients are the block's arguments."""
     gives: list[int]
@@ -69,11 +79,20 @@ class Trace:
         self.bounds: dict[int, Value] = {}
         """The `maximum_iterations` of loops."""
 
+    def add_origin(self, origin: tf.Operation | None, blocks: Sequence[Block]) -> int:
+        """The offset for a new op. A block's end has no origin."""
+        offset = len(self.origins)
+        self.origins.append(origin)
+        inner = [op.offset for block in blocks for op in block.operations]
+        if self.stateful.intersection(inner) if blocks else origin and origin.op_def.is_stateful:
+            self.stateful.add(offset)
+        return offset
+
     def frame(self, op: Operation) -> Frame:
         return users_frame(self.origins[op.offset].traceback)
 
     def number(self, value: Value) -> int | None:
-        """The value of a constant that is one integer."""
+        """The value of a constant that is one integer or truth value."""
         proto = self.constants.get(value)
-        is_integer = value.type in ("tensor<i32>", "tensor<i64>")
+        is_integer = value.type in SCALARS
         return int(tf.make_ndarray(proto)) if proto is not None and is_integer else None

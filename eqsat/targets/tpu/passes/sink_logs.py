@@ -22,7 +22,9 @@ _LOGS = ("tf.PrintV2", "tf.WriteSummary", "tf.WriteScalarSummary", "tf.FlushSumm
 """No value makes these fail, as a NaN does tf.WriteHistogramSummary."""
 _TRIVIAL = ("tf.Const", "tf.Identity", "tf.NoOp", "tf.Yield")
 _CHECKS = ("tf.Assert", "tf.CheckNumerics", "tf.CheckNumericsV2")
-_PRIVATE_EFFECTS = re.compile(r"(\w+:(Variable|RandomGenerator|CollectiveReduceOrdering)\b[^,]*,?)*")
+_PRIVATE_EFFECTS = re.compile(
+    r"(\w+:(Variable|RandomGenerator|CollectiveReduceOrdering)\b[^,]*,?)*"
+)
 """Those that no log can see, and that never wait for the host."""
 _ZEROS = {"i1": "false"} | dict.fromkeys(("bf16", "f16", "f32", "f64"), "0.0")
 _ZEROS |= {f"{sign}i{bits}": "0" for sign in ("", "u") for bits in (8, 16, 32, 64)}
