@@ -79,6 +79,7 @@ def partition_module(
     strict_order: bool = False,
     move_floats: bool = True,
     move_gathers: bool = True,
+    sink_logs: bool = False,
     cost_model: CostModel | None = None,
     syntax: Syntax | None = None,
     rules: Path | Iterable[Path] = (),
@@ -99,7 +100,7 @@ def partition_module(
     from eqsat.targets.tpu.planning import partition_with
 
     model = cost_model or CostModel()
-    options = Options(placement, algebra, strict_order, move_floats, model, move_gathers)
+    options = Options(placement, algebra, strict_order, move_floats, model, move_gathers, sink_logs)
     options.validate()
     settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits, statistics)
     result = partition_with(module, options, settings, syntax)

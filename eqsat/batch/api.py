@@ -31,6 +31,7 @@ def run_batch(
     strict_order: bool = False,
     move_floats: bool = True,
     move_gathers: bool = True,
+    sink_logs: bool = False,
     cost_model: CostModel | None = None,
     check: bool = False,
     syntax: Syntax | None = None,
@@ -59,7 +60,7 @@ def run_batch(
     settings.host_mesh = checked_host_mesh(host_mesh)
     names = pass_names(passes, Location("eqsat batch"))
     model = cost_model or CostModel()
-    options = Options(placement, algebra, strict_order, move_floats, model, move_gathers)
+    options = Options(placement, algebra, strict_order, move_floats, model, move_gathers, sink_logs)
     if names if partition else check or options != Options():
         raise ValueError("give either passes, or partition=True and the optimiser's options")
     options.validate()

@@ -45,6 +45,7 @@ def add_options(parser: shared.Parser) -> None:
     add("--no-algebra", action="store_true", help="with free: leave out the algebraic rules")
     add("--no-move-floats", action="store_true", help="with free: float arithmetic keeps its side")
     add("--no-move-gathers", action="store_true", help="with free: host gathers run as written")
+    add("--sink-logs", action="store_true", help="with free: a loop's logs may come after it")
     add("--strict-order", action="store_true", help="order conflicting effects across the sides")
     add("--cost-model", metavar="FILE", help="prices, odds and limits, in TOML")
 
@@ -57,6 +58,7 @@ def options_from(flags: argparse.Namespace) -> Options:
         strict_order=flags.strict_order,
         move_floats=not flags.no_move_floats,
         move_gathers=not flags.no_move_gathers,
+        sink_logs=flags.sink_logs,
         model=model,
     )
 

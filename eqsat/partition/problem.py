@@ -34,6 +34,7 @@ class Options(NamedTuple):
     move_floats: bool = True
     model: CostModel = CostModel()
     move_gathers: bool = True
+    sink_logs: bool = False
 
     def validate(self) -> None:
         """Raise `ValueError` if a field is out of range."""

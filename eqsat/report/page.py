@@ -82,6 +82,7 @@ def _header(result: Partitioned) -> Markup:
     flags += ["--no-algebra"] * (not options.algebra) + ["--strict-order"] * options.strict_order
     flags += ["--no-move-floats"] * (not options.move_floats)
     flags += ["--no-move-gathers"] * (not options.move_gathers)
+    flags += ["--sink-logs"] * options.sink_logs
     figures = [
         ("Modelled cost", theirs.cost, ours.cost, number),
         ("Round trips", theirs.round_trips, ours.round_trips, number),

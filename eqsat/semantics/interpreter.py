@@ -192,7 +192,9 @@ class Interpreter:
         first = apply(step.heads[0], arguments)
         if step.is_collective:
             self.trace.collectives.append((step, at))
-        elif (step.fails != "never" or step.has_sizes) and step.action is Action.PURE:
+        elif (step.fails != "never" or step.has_sizes) and (
+            step.action is Action.PURE or step.name == "tf.GatherV2"
+        ):
             self.trace.risks.append((step, first, at))
         self.trace.computed[at.side].setdefault(first, (step, at))
         if at.may_move and at.side != HOST:

@@ -267,6 +267,14 @@ def _gather(head: Head, x: Array, indices: Array, axis: Array | None = None) -> 
     return result
 
 
+def _scatter_update(head: Head, x: Array, indices: Array, updates: Array) -> Any:
+    _require(indices.ndim > 1 and (indices >= 0).all())
+    _require(updates.shape == indices.shape[:-1] + x.shape[indices.shape[-1] :])
+    result = x.copy()
+    result[tuple(np.moveaxis(indices, -1, 0))] = updates
+    return result
+
+
 def _tile(head: Head, x: Array, multiples: Array) -> Any:
     _sized([size * times for size, times in zip(x.shape, _list(multiples), strict=True)])
     return np.tile(x, _list(multiples))
@@ -363,6 +371,7 @@ _STRUCTURAL: dict[str, Kernel] = {
     "tf.Split": _split,
     "tf.Squeeze": _squeeze,
     "tf.StridedSlice": _strided_slice,
+    "tf.TensorScatterUpdate": _scatter_update,
     "tf.Tile": _tile,
     "tf.Transpose": lambda head, x, order: x.transpose(_list(order)),
     "tf.Unpack": lambda head, x: np.take(x, head.index, head.integer("axis")),

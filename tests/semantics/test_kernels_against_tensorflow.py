@@ -146,6 +146,7 @@ def cases():
         [x, ints(0, 0, 3), ints(0, 0, 9), ints(1, 1, 1)],
         {"ellipsis_mask": 1, "new_axis_mask": 2, "end_mask": 4},
     )
+    yield "TensorScatterUpdate", [x, ints([4], [1]), x[2:4]], {}
     yield "Tile", [x, ints(2, 3)], {}
     yield "Transpose", [x, ints(1, 0)], {}
     yield "Unpack", [x], {"num": 6, "axis": 0}

@@ -25,6 +25,7 @@ from eqsat.targets.tpu.passes.lowering import lower
 from eqsat.targets.tpu.passes.pipeline import run_pipeline, with_inlining
 from eqsat.targets.tpu.passes.plan import Plan
 from eqsat.targets.tpu.passes.registry import EXTRACT, HEAD_TAIL, MARK
+from eqsat.targets.tpu.passes.sink_logs import sink_logs
 from eqsat.targets.tpu.problems import Problems
 from eqsat.targets.tpu.traffic import count_traffic, host_work, traffic_outside
 
@@ -78,6 +79,8 @@ class Tpu:
             # An acknowledgement takes a round trip of its own, which may not pay.
             if any(map(is_acknowledgement, modules[0].op.walk())):
                 modules.insert(0, self.marked)
+            if options.sink_logs and options.move_floats and not options.strict_order:
+                modules += [sink_logs(each, self._passes) for each in modules]
         for module in dict.fromkeys(modules):
             problems = Problems(PassContext(module, self._passes), options, self._settings)
             self.stops += filter(None, [each.graph.stop for each in problems.found])

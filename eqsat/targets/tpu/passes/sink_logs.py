@@ -10,8 +10,7 @@ from eqsat.ir import types
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ops.calls import callees
 from eqsat.ops.forms import Form
-from eqsat.ops.kernels import is_collective, is_unsupported
-from eqsat.ops.table import MAP_MARKER, MARKER, is_marked
+from eqsat.ops.table import MAP_MARKER, MARKER, TYPE_NAMES, is_marked
 from eqsat.partition.cost import static_bytes
 from eqsat.targets.tpu.analysis.trips import trip_count
 from eqsat.targets.tpu.loops import CASE, IF, WHILE
@@ -21,20 +20,21 @@ from eqsat.targets.tpu.passes.runner import Runner
 _LOGS = ("tf.PrintV2", "tf.WriteSummary", "tf.WriteScalarSummary", "tf.FlushSummaryWriter")
 """No value makes these fail, as a NaN does tf.WriteHistogramSummary."""
 _TRIVIAL = ("tf.Const", "tf.Identity", "tf.NoOp", "tf.Yield")
-_CHECKS = ("tf.Assert", "tf.CheckNumerics", "tf.CheckNumericsV2")
 _PRIVATE_EFFECTS = re.compile(
     r"(\w+:(Variable|RandomGenerator|CollectiveReduceOrdering)\b[^,]*,?)*"
 )
-"""Those that no log can see, and that never wait for the host."""
-_ZEROS = {"i1": "false"} | dict.fromkeys(("bf16", "f16", "f32", "f64"), "0.0")
-_ZEROS |= {f"{sign}i{bits}": "0" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+"""Those that no log can see, and that never wait for the host. A check has another."""
+_FLOATS = TYPE_NAMES["float"]
+_ZEROS = {"i1": "false"} | dict.fromkeys(_FLOATS, "0.0")
+_ZEROS |= dict.fromkeys(TYPE_NAMES["int"] + TYPE_NAMES["uint"], "0")
 _HIGHEST_RANK = 7
 
 
 def sink_logs(module: Module, settings: Settings) -> Module:
     """A marked module with the logs out of its loops, or `module` itself if none can leave.
 
-    They go to a `tf.WhileRegion` with the marker, whose own ops have none.
+    They go to a `tf.WhileRegion` with the marker, whose own ops have none. Each new op has the
+    offset of the loop that it was made for.
     """
     loops = [op for op in module.op.walk() if op.name == WHILE]
     has_logs = any(op.name in _LOGS for loop in loops for op in loop.walk())
@@ -58,7 +58,10 @@ class _Loop:
         self._ops, self._producer = context.settings.ops, context.sites.producer
         self._condition, self._body = loop.blocks
         indices = range(len(loop.operands))
-        self._passed = [index for index in indices if self._is_passed_through(index)]
+        self._changing = [index for index in indices if not self._is_invariant(index)]
+        self._passed = [
+            i for i in indices if i not in self._changing and _is_handle(loop.results[i])
+        ]
         self._carried = [index for index in indices if index not in self._passed]
         self._on_device: list[Operation] = []
         self._on_host: list[Operation] = []
@@ -66,13 +69,13 @@ class _Loop:
 
     def supply(self) -> bool:
         """Supply the loop's facts, if its logs may leave it."""
-        if not (self._may_leave() and self._split()):
+        if not (self._may_leave() and self._split() and self._keeps_shapes()):
             return False
         facts, sites, loop = self._context.facts, self._context.sites, self._loop
         site, trips = sites.site[loop], trip_count(loop, self._producer)
         size = sum([static_bytes(value.type) or 0 for value in self._logged])
         facts["only-logs"].append((site, -1 if trips is None else trips, min(size, 2**62)))
-        if all(static_bytes(loop.results[index].type) is not None for index in self._carried):
+        if not any(types.element_kind(value.type) == types.VARIANT for value in loop.results):
             facts["resumable"].append((site,))
         marked = [op for each in self._on_host for op in each.walk() if MARKER in op.attributes]
         for table, numbers in {
@@ -88,30 +91,29 @@ class _Loop:
             facts["recorded"].append((site, sites.value(value), shape, zero))
         return True
 
-    def _is_passed_through(self, index: int) -> bool:
+    def _is_invariant(self, index: int) -> bool:
         start, value = self._loop.operands[index], self._body.operations[-1].operands[index]
         while (op := self._producer.get(value)) and op.name == "tf.Identity" and op.operands:
             value = op.operands[0]
-        is_same = value is self._body.arguments[index]
-        return is_same and _is_handle(start) and start.type == self._loop.results[index].type
+        return value is self._body.arguments[index] and start.type == self._loop.results[index].type
 
     def _may_leave(self) -> bool:
         """Whether the device could run the loop alone, as far as its condition and state go."""
         loop, (predicate, *forwarded) = self._loop, self._condition.operations[-1].operands
         tests = [op for each in self._condition.operations for op in each.walk()]
-        carried = [loop.results[index] for index in self._carried]
         return (
             not any(map(is_marked, [loop, *self._context.sites.ancestors(loop), *tests]))
             and not any(MAP_MARKER in op.attributes for op in loop.walk())
             and predicate.type == "tensor<i1>"
             and forwarded in ([], list(self._condition.arguments))
-            and all(_keeps_shape(value) and not _is_handle(value) for value in carried)
-            and all(self._is_self_contained(op) and not is_collective(op.name) for op in tests)
+            and not any(_is_handle(loop.results[index]) for index in self._carried)
+            and all(map(self._is_self_contained, tests))
+            and not any(self._ops.has(op.name, "collective") for op in tests)
             and not any(map(self._context.effects.has_effects, tests))
         )
 
     def _split(self) -> bool:
-        """Give each op of the body to the loops that need it. False if the device needs the host."""
+        """Give each op of the body to the loops that need it, unless the device needs the host."""
         *ops, end = self._body.operations
         for_device = {end.operands[index] for index in self._carried}
         for_host: dict[Value, None] = {}
@@ -151,20 +153,35 @@ class _Loop:
         return not form.can_fail() if is_on_host else bool(info.kind) and form.may_move()
 
     def _is_self_contained(self, op: Operation) -> bool:
-        """Whether a device op is sure to end without an error, and no log can tell when it ran.
-
-        XLA may be unable to compile a loop round a shape that changes from trip to trip.
-        """
-        if not all(map(_keeps_shape, op.results)):
-            return False
+        """Whether a device op is sure to end without an error, and no log can tell when it ran."""
         if op.name in (IF, CASE, "tf.NoOp", "tf.RngReadAndSkip", "tf.Yield"):
             return True
         if op.name == WHILE:
             return trip_count(op, self._producer) is not None
         info = self._ops[op.name]
         is_known = info.effect_class in ("pure", "declared") and not callees(op)
-        is_private = is_known and _PRIVATE_EFFECTS.fullmatch(info.effects) is not None
-        return is_private and op.name not in _CHECKS and not is_unsupported(op, self._ops)
+        return is_known and _PRIVATE_EFFECTS.fullmatch(info.effects) is not None
+
+    def _keeps_shapes(self) -> bool:
+        """Whether every trip has the same shapes, without which XLA cannot compile the loop."""
+        varying = {block.arguments[i] for block in self._loop.blocks for i in self._changing}
+        ops = [op for each in reversed(self._on_device) for op in each.walk()]
+        varying.update(*[block.arguments for op in ops for block in op.blocks])
+        if any(map(_has_open_shape, varying)):
+            return False
+        for op in [*self._condition.operations, *ops]:
+            sources = [value for value in captured(op) if value in varying]
+            sizes = [v for v in sources if op.name == "tf.Range" or not _is_float(v)]
+            if (sizes or op.regions) and any(map(_has_open_shape, op.results)):
+                return False
+            is_measure = self._ops[op.name].kind == "measure"
+            if (sources and not is_measure) or self._context.effects.has_effects(op):
+                varying.update(op.results)
+        return True
+
+
+def _is_float(value: Value) -> bool:
+    return types.element_type(value.type) in _FLOATS
 
 
 def _is_handle(value: Value) -> bool:
@@ -172,9 +189,9 @@ def _is_handle(value: Value) -> bool:
     return types.element_kind(value.type) in (types.RESOURCE, types.STRING)
 
 
-def _keeps_shape(value: Value) -> bool:
+def _has_open_shape(value: Value) -> bool:
     is_opaque = types.element_kind(value.type) in (types.RESOURCE, types.VARIANT)
-    return is_opaque or not types.is_dynamic(value.type)
+    return not is_opaque and types.is_dynamic(value.type)
 
 
 def _can_record(value: Value) -> bool:
