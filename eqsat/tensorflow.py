@@ -12,13 +12,14 @@ except ModuleNotFoundError as error:
     error.add_note("eqsat.tensorflow needs the extra: pip install 'eqsat[tensorflow]'")
     raise
 
+from eqsat.targets.tensorflow.export import export
 from eqsat.targets.tensorflow.jit import splitting
 
 if TYPE_CHECKING:
     from eqsat.report.calls import Report
     from eqsat.targets.tensorflow.target import Split
 
-__all__ = ["jit", "report"]
+__all__ = ["export", "jit", "report"]
 
 
 def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:

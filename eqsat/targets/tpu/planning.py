@@ -26,10 +26,7 @@ from eqsat.targets.tpu.target import Tpu
 from eqsat.targets.tpu.traffic import CLUSTER
 
 _NO_CLUSTER = "this module has no tf_device.cluster, so there is nothing to split"
-_FORM_CLUSTERS = (
-    "trace the step under tf.compat.v1.tpu.replicate and run TensorFlow's "
-    "-tf-tpu-cluster-formation, as examples/export_from_tensorflow.py does"
-)
+_FORM_CLUSTERS = "use eqsat.tensorflow.export, or run TensorFlow's -tf-tpu-cluster-formation"
 
 
 def plan(
