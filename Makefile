@@ -3,11 +3,14 @@ VENV ?= .venv
 PYTEST_FLAGS ?= -n auto
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo jit test lint
 
 demo: $(VENV)/.installed
 	$(BIN)/eqsat partition examples/workloads/eval_numpy_metrics.mlir --check -o $(VENV)/demo.mlir
 	@echo "The split program is in $(VENV)/demo.mlir"
+
+jit: $(VENV)/.installed-tensorflow
+	$(BIN)/python examples/jit.py
 
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest $(PYTEST_FLAGS)

@@ -1,5 +1,6 @@
 """`jit` against `tf.function`, and the XLA calls that it makes."""
 
+import functools
 import gc
 import subprocess
 import sys
@@ -200,6 +201,35 @@ def test_prints_leave_a_loop_and_keep_their_order(trips, say):
     assert "it replays the logs of a loop" in {op.reason for op in report(step, X, trips).host_ops}
 
 
+def test_what_uses_a_loop_s_result_comes_after_its_logs(say, tmp_path):
+    v, writer = tf.Variable(X), tf.summary.create_file_writer(str(tmp_path))
+
+    def step(x):
+        for i in tf.range(300):
+            x = x @ v % 7
+            say(i)
+            with writer.as_default():
+                tf.summary.write("x", x, step=0)
+        say("end", x[0, 0])
+        return x @ x
+
+    agrees(step, X, calls=1, say=say)
+
+
+def test_a_loop_that_lengthens_an_unknown_size():
+    def step(x):
+        for _ in tf.range(2):
+            x = tf.concat([x, x @ X], 0)
+        return x
+
+    agrees(step, X, calls=1, input_signature=[tf.TensorSpec([None, 2])])
+
+
+def test_a_size_that_depends_on_data_is_not_compiled_in():
+    step = lambda x: tf.range(tf.reduce_sum(x @ x)) * 2  # noqa: E731
+    assert "Range" in agrees(step, X, calls=1)
+
+
 def test_prints_in_nested_functions_cost_no_call(say):
     @tf.function
     def layer(x):
@@ -279,6 +309,8 @@ def test_the_result_can_be_differentiated(nested, say):
         x = tf.debugging.check_numerics(steep(x @ v), "x")
         x = tf.tanh(steep(x) @ v / 9) if x[0, 0] > 0 else x
         for _ in tf.range(2):
+            x = tf.tanh(x @ v)
+        for _ in tf.range(2):
             x = tf.debugging.check_numerics(tf.tanh(x @ v), "x")
         say("once")
         return tf.reduce_sum(tf.py_function(tf.sin, [x], tf.float32))
@@ -342,6 +374,44 @@ def test_gradients_of_control_flow_on_the_host(rows, say):
     ours, theirs = [wrap(step, input_signature=signature)(X) for wrap in (jit, tf.function)]
     np.testing.assert_allclose(ours, theirs, rtol=1e-4)
     assert say.take() == ["1", "2"] * 2
+
+
+def test_a_recurrent_layer_trains_in_one_call(say):
+    layer = keras.layers.SimpleRNN(2)
+    layer.build([None, 2, 1])
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(layer(x[..., None]))
+        say("done")
+        return tape.gradient(loss, layer.trainable_variables)
+
+    agrees(step, X / 4, calls=1, say=say, input_signature=[tf.TensorSpec([None, 2])])
+
+
+def test_any_callable_and_eager_mode():
+    for fn in (keras.layers.Dense(2), functools.partial(tf.matmul, b=X), tf.function(tf.square)):
+        agrees(fn, X, calls=1)
+    tf.config.run_functions_eagerly(True)
+    try:
+        assert jit(lambda x: x.numpy().sum())(X) == 10
+    finally:
+        tf.config.run_functions_eagerly(False)
+
+
+def test_a_loop_without_a_gradient_can_be_saved(tmp_path):
+    def serve(x):
+        for _ in tf.range(2):
+            x = x @ x + tf.raw_ops.RandomGammaGrad(alpha=x, sample=x)
+        return x
+
+    module = tf.Module()
+    module.serve = jit(serve, input_signature=[tf.TensorSpec([2, 2])])
+    tf.saved_model.save(module, str(tmp_path))
+    np.testing.assert_array_equal(tf.saved_model.load(str(tmp_path)).serve(X), module.serve(X))
+    with pytest.raises(FAILED, match="gradient"), tf.GradientTape() as tape:
+        tape.watch(X)
+        tape.gradient(module.serve(X), X)
 
 
 def test_jit_inside_jit(say):

@@ -28,6 +28,8 @@ def splitting(fn: Callable[..., Any], options: dict[str, Any], splits: list[Spli
         def call() -> Any:
             return fn(*args, **kwargs)
 
+        if tf.executing_eagerly():
+            return call()
         try:
             function = _trace(tf.function(call, **tracing))
         except Exception as error:

@@ -15,8 +15,12 @@ from eqsat.targets.tensorflow.tensors import is_resource, is_variant, spec_of, t
 from eqsat.targets.tensorflow.trace import WHILE, YIELD, Trace
 
 
+def _words(text: str, prefix: str = "") -> frozenset[str]:
+    return frozenset([prefix + word for word in text.split()])
+
+
 def _ops(names: str) -> frozenset[str]:
-    return frozenset([f"tf.{name}" for name in names.split()])
+    return _words(names, "tf.")
 
 
 _CHECKS = _ops("Assert CheckNumerics")
@@ -42,13 +46,13 @@ _SIZED_BY_VALUES = _ops(
     """DynamicPartition ListDiff NonMaxSuppressionV3 NonMaxSuppressionV4 Unique Where
     SegmentMaxV2 SegmentMinV2 SegmentProdV2 SegmentSumV2"""
 )
-_COMPILE_TIME = frozenset(
+_COMPILE_TIME = _words(
     """axis begin block_shape concat_dim crops delta depth dim dimension dims end input_sizes
     filter_sizes k limit max_num_elements multiples num_elements num_samples num_segments paddings
-    perm reduction_indices s0 s1 shape size size_splits split_dim start strides fft_length""".split()
+    perm reduction_indices s0 s1 shape size size_splits split_dim start strides fft_length"""
 )
 """TensorFlow's names for the operands whose values XLA must know when it compiles."""
-_SIZES = _ops("Rank Shape ShapeN Size TensorListElementShape VariableShape")
+_SIZES = _ops("Rank Shape ShapeN Size TensorListElementShape TensorListLength VariableShape")
 FORWARDS = _ops("EnsureShape ExpandDims Identity IdentityN Reshape Squeeze StopGradient")
 _PRODUCTS = ("MatMul", "Conv", "Einsum", "Xla")
 _FEW = 8
@@ -59,8 +63,11 @@ class Marking:
         self._trace = trace
         self.reasons: dict[Operation, str] = {}
         """For each of the host's ops."""
-        self._known = {*trace.constants, *trace.inputs}
-        """What depends only on constants, arguments and shapes, as XLA's own constants may."""
+        steady = [
+            v for v, x in trace.inputs.items() if _is_index(v) or not tf.is_symbolic_tensor(x)
+        ]
+        self._known = {*trace.constants, *steady}
+        """What depends only on constants, shapes and integer arguments, as XLA's constants may."""
         self._unsized: set[Value] = set()
         """What may have a new size on every call, for which XLA would compile again."""
         loose = [v.handle for v in trace.function.variables if not v.shape.is_fully_defined()]
@@ -102,12 +109,21 @@ class Marking:
         if op.name == WHILE:
             origin = self._trace.origins[op.offset]
             pairs = zip(origin.inputs, origin.outputs, strict=True)
-            if any(a.shape != b.shape for a, b in pairs if a.dtype.is_numpy_compatible):
+            is_open = any(types.is_dynamic(value.type) for value in op.results)
+            grows = is_open and any(map(self._lengthens, op.walk()))
+            if grows or any(a.shape != b.shape for a, b in pairs if a.dtype.is_numpy_compatible):
                 yield "a shape can change from trip to trip"
         else:
             columns = zip(*[block.operations[-1].operands for block in op.blocks], strict=True)
             if any(len({v.type for v in each if not is_variant(v)}) > 1 for each in columns):
                 yield "its branches give different shapes"
+
+    def _lengthens(self, op: Operation) -> bool:
+        """Whether it joins tensors along a dimension of unknown size."""
+        if op.name != "tf.ConcatV2":
+            return False
+        shape, axis = tensor_type(op.results[0]).shape, self._trace.number(op.operands[-1])
+        return shape is None or axis is None or shape[axis] is None
 
     def _of_kernel(self, op: Operation) -> Iterator[str]:
         trace, origin = self._trace, self._trace.origins[op.offset]

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from eqsat.egraph.sites import captured
 from eqsat.extract.graph import children_first
 from eqsat.ir.core import Block, Operation, Value
+from eqsat.ops.table import BUILT_IN_OPS
 from eqsat.targets.tensorflow.tensors import is_variant
 from eqsat.targets.tensorflow.trace import Trace
 
@@ -54,11 +55,7 @@ class Ordering:
         """Only the host's other effects can tell when a log was written. Any other op waits for
         what the log waits for instead, so that a print in a nested function costs no XLA call."""
         stateful = self._trace.stateful
-        is_logging = [
-            op.offset in stateful
-            and all(x.regions or is_log(x.name) for x in op.walk() if x.offset in stateful)
-            for op in self._ops
-        ]
+        is_logging = [op.offset in stateful and self._only_logs(op) for op in self._ops]
         last_logs: list[int] = []
         behind: list[int] = []
         for i, op in enumerate(self._ops if any(is_logging) else ()):
@@ -74,6 +71,11 @@ class Ordering:
             counts = op.offset in stateful or (is_host and op.name not in _FORMATS)
             last_logs.append(1 << i if is_logging[i] else logs)
             behind.append(1 << i if counts and not is_logging[i] else others)
+
+    def _only_logs(self, op: Operation) -> bool:
+        others = [x for x in op.walk() if not (x.regions or is_log(x.name) or x.name in _FORMATS)]
+        stateful = self._trace.stateful
+        return all(x.offset not in stateful and BUILT_IN_OPS[x.name].on_device for x in others)
 
     def _list_groups(self) -> list[set[int]]:
         """The ops that share lists. -1 stands for whatever is outside the block."""

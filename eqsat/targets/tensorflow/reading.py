@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from eqsat.egraph.sites import captured
 from eqsat.ir.core import Block, Operation, Region, Value
-from eqsat.targets.tensorflow.tensors import is_resource, type_of
+from eqsat.targets.tensorflow.tensors import is_inexact, is_resource, type_of
 from eqsat.targets.tensorflow.trace import CASE, IF, SCALARS, WHILE, YIELD, Gradient, Trace
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
@@ -219,7 +219,7 @@ class _Reader:
         """
         if self._is_in_gradient:
             return None
-        takes = [i for i, x in enumerate(op.inputs) if x.dtype.is_floating or x.dtype.is_complex]
+        takes = [i for i, x in enumerate(op.inputs) if is_inexact(x)]
 
         def backward(*given: tf.Tensor) -> list[tf.Tensor | None]:
             graph, dtypes = tf.compat.v1.get_default_graph(), [each.dtype for each in given]

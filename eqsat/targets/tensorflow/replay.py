@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
+from eqsat.egraph.sites import captured
 from eqsat.ir.attributes import as_int
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.targets.tensorflow.target import Split, Stage
-from eqsat.targets.tensorflow.tensors import is_resource, spec_of
-from eqsat.targets.tensorflow.trace import IF, WHILE
+from eqsat.targets.tensorflow.tensors import is_inexact, is_resource, spec_of
+from eqsat.targets.tensorflow.trace import IF, READ, WHILE
 
 _OF_THE_OLD_GRAPH = ("_class", "_output_shapes")
 
@@ -62,15 +63,24 @@ class _Scope:
         return tf.control_dependencies([self._done[each] for each in before if each in self._done])
 
     def _call(self, ops: Sequence[Operation], results: Sequence[Value]) -> None:
-        def compiled() -> list[tf.Tensor]:
-            scope = _Scope(self._split, self._tensors, True)
+        def compute(tensors: ChainMap[Value, Any]) -> list[tf.Tensor]:
+            scope = _Scope(self._split, tensors, True)
             scope._add(ops)
             # Without a result, there would be nothing to wait for.
             return [scope._tensor(value) for value in results] or [tf.constant(True)]
 
-        function = tf.function(compiled, jit_compile=True, autograph=False).get_concrete_function()
+        inner = [each for op in ops for each in op.walk()]
+        effects = [op for op in inner if op.offset in self._trace.stateful and not op.regions]
         with self._waiting(ops):
-            outputs = self._trace.frame(ops[0]).call(function)
+            if len(inner) > len(ops) and all(op.name == READ for op in effects):
+                made = {*self._trace.constants, *[v for op in ops for v in op.results]}
+                used = {v: self._tensor(v) for op in ops for v in captured(op) if v not in made}
+                for handle, read in {op.operands[0]: op for op in effects}.items():
+                    (used[handle],), _ = self._operation(read, [self._tensor(handle)])
+                call = partial(_with_recomputed_gradient, compute, used)
+            else:
+                call = _compiled(partial(compute, self._tensors))
+            outputs = self._trace.frame(ops[0]).call(call)
         self._tensors.update(zip(results, outputs, strict=False))
         self._done.update(dict.fromkeys(ops, outputs[0].op))
 
@@ -90,6 +100,8 @@ class _Scope:
 
     def _operation(self, op: Operation, operands: list[tf.Tensor]) -> tuple[Any, tf.Operation]:
         origin, graph = self._trace.origins[op.offset], tf.compat.v1.get_default_graph()
+        if op.name == READ and operands[0].dtype != tf.resource:
+            return operands, operands[0].op
         attributes = {k: v for k, v in origin.node_def.attr.items() if k not in _OF_THE_OLD_GRAPH}
         if any(each.HasField("func") or each.list.func for each in attributes.values()):
             self._trace.function.add_to_graph(graph)
@@ -135,6 +147,39 @@ class _Scope:
         forward = tf.custom_gradient(lambda *xs: (list(xs), backward))
         outputs = forward(*map(tf.identity, operands[:count]))
         return outputs, outputs[0].op
+
+
+def _compiled(compute: Callable[[], list[tf.Tensor]]) -> Any:
+    def compiled() -> list[tf.Tensor]:
+        return compute()
+
+    return tf.function(compiled, jit_compile=True, autograph=False).get_concrete_function()
+
+
+def _with_recomputed_gradient(
+    compute: Callable[[ChainMap[Value, Any]], list[tf.Tensor]], used: dict[Value, tf.Tensor]
+) -> Any:
+    """An XLA call cannot return what the gradient of a loop or a branch needs. If the call has no
+    effects, its gradient computes that again from the same values."""
+
+    def on(inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        return compute(ChainMap(dict(zip(used, inputs, strict=True))))
+
+    def forward(*inputs: tf.Tensor) -> Any:
+        def backward(*given: tf.Tensor) -> Any:
+            xs = [tf.identity(each) for each in inputs]
+            pairs = [pair for pair in zip(on(xs), given, strict=True) if is_inexact(pair[0])]
+            try:
+                return tf.gradients([y for y, _ in pairs], xs, [dy for _, dy in pairs])
+            except (LookupError, NotImplementedError) as error:
+                # Saving traces every custom gradient, so this one fails only when it is run.
+                with tf.control_dependencies([tf.debugging.Assert(False, [str(error)])]):
+                    return [tf.identity(x) if is_inexact(x) else None for x in xs]
+
+        return _compiled(partial(on, inputs))(), backward
+
+    inputs = [tf.identity(each) for each in used.values()]
+    return tf.custom_gradient(forward)(*inputs) if inputs else forward()[0]
 
 
 def _shaped(tensor: tf.Tensor, value: Value) -> tf.Tensor:

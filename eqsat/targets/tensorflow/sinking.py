@@ -28,6 +28,10 @@ def sink_logs(trace: Trace) -> None:
     whole = Operation("", regions=[Region([trace.body])])
     loops = {op for op in whole.walk() if op.name == WHILE and _logs_itself(op)}
     if loops:
+        # Whatever used a loop's result came after its logs.
+        giver = {value: loop.offset for loop in loops for value in loop.results}
+        for op in [op for each in trace.body.operations for op in each.walk()]:
+            trace.after[op.offset].update([giver[v] for v in captured(op) if v in giver])
         host_ops = Marking(trace).reasons
         whole = substitute(whole, {}, lambda op: _sink(trace, op, host_ops) if op in loops else [])
         trace.body = whole.body

@@ -20,12 +20,11 @@ from eqsat.targets.tensorflow.marking import FORWARDS, Marking
 from eqsat.targets.tensorflow.ordering import Ordering
 from eqsat.targets.tensorflow.sinking import sink_logs
 from eqsat.targets.tensorflow.tensors import is_variant
-from eqsat.targets.tensorflow.trace import YIELD, Trace
+from eqsat.targets.tensorflow.trace import READ, YIELD, Trace
 
 MODEL = CostModel(one_way=0, tensor=0, link_byte=0, host_byte=0)
 """Only calls have a price: a tensor that passes from one to the next stays where it is."""
-_READ = "tf.ReadVariableOp"
-_MOVES = FORWARDS | {_READ, "tf.AssignVariableOp"}
+_MOVES = FORWARDS | {READ, "tf.AssignVariableOp"}
 
 
 class Stage(NamedTuple):
@@ -103,6 +102,9 @@ class TensorFlowTarget:
     def host_work(self, op: Operation) -> int:
         return 0
 
+    def has_kernels(self, op: Operation) -> bool:
+        return False
+
     def can_pack(self, type: str) -> bool:
         return False
 
@@ -171,7 +173,7 @@ def _trim(
                     left = dict.fromkeys(stage.ops, "a list cannot enter or leave an XLA call")
                 else:
                     reads = [
-                        op for op in stage.ops if op.name == _READ and own.isdisjoint(after[op])
+                        op for op in stage.ops if op.name == READ and own.isdisjoint(after[op])
                     ]
                     reads = [op for op in reads if op.results[0] in outside]
                     left = dict.fromkeys(reads, "an XLA call would return a copy of the variable")

@@ -47,3 +47,8 @@ def is_variant(value: Value) -> bool:
 
 def is_resource(value: Value) -> bool:
     return types.RESOURCE in value.type
+
+
+def is_inexact(tensor: tf.Tensor) -> bool:
+    """Whether it can have a gradient."""
+    return bool(tensor.dtype.is_floating or tensor.dtype.is_complex)

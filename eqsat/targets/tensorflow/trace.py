@@ -15,6 +15,7 @@ from eqsat.ir.core import Block, Operation, Value
 from eqsat.ir.diagnostics import Location
 
 IF, CASE, WHILE, YIELD = "tf.IfRegion", "tf.CaseRegion", "tf.WhileRegion", "tf.Yield"
+READ = "tf.ReadVariableOp"
 SCALARS = ("tensor<i1>", "tensor<i32>", "tensor<i64>")
 
 _SITE = os.path.dirname(os.path.dirname(tf.__file__))
