@@ -484,3 +484,57 @@ def test_the_report_names_lines_reasons_and_chains():
 def test_importing_eqsat_does_not_import_tensorflow():
     code = "import sys; from eqsat import *; sys.exit('tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def gradient_from_outside(step, x):
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = step(x)
+    return tape.gradient(y, x)
+
+
+@pytest.mark.parametrize("use", ["print", "branch", "loop", "stop"])
+def test_a_value_without_a_gradient_adds_no_nan(use, say):
+    def step(x):
+        y = x @ x + x
+        if use == "print":
+            say(tf.sqrt(y))
+        elif use == "branch":
+            if x[0, 0] < 1:
+                say(tf.sqrt(y @ y))
+        elif use == "loop":
+            for _ in tf.range(2):
+                y = y @ y + y
+                say(tf.sqrt(tf.reduce_sum(y)))
+        else:
+            y += tf.stop_gradient(tf.debugging.check_numerics(tf.sqrt(y), "root"))
+        return tf.reduce_sum(y)
+
+    np.testing.assert_array_equal(gradient_from_outside(jit(step), 0 * X), np.ones((2, 2)))
+
+
+def test_a_custom_gradient_keeps_its_host_ops(say):
+    @tf.custom_gradient
+    def root(x):
+        def backward(dy):
+            say("backward")
+            return tf.debugging.check_numerics(dy / (x + 1), "slope")
+
+        return tf.sqrt(x), backward
+
+    step = jit(lambda x: tf.reduce_sum(root(x * x * x)))
+    np.testing.assert_array_equal(tf.function(gradient_from_outside)(step, 0 * X), 0 * X)
+    assert say.take() == ["backward"]
+    with pytest.raises(FAILED, match="slope"):
+        gradient_from_outside(step, -X)
+
+
+@pytest.mark.parametrize("shape", [None, [None, None, None]])
+def test_inner_sizes_of_a_batched_product_must_agree(shape):
+    def product(x, y):
+        return tf.matmul(x, y, adjoint_b=True)
+
+    step = jit(product, input_signature=[tf.TensorSpec(shape)] * 2)
+    np.testing.assert_array_equal(step(X[None], tf.ones([1, 3, 2])), [[[3] * 3, [7] * 3]])
+    with pytest.raises(FAILED, match="inner_sizes_of_matmul"):
+        step(X[None], tf.ones([1, 2, 3]))

@@ -99,6 +99,8 @@ class Marking:
             yield "XLA has no kernel for it"
         if any(types.STRING in value.type for value in values):
             yield "XLA has no strings"
+        if (gradient := self._trace.gradients.get(op.offset)) and _needs_host(gradient.block):
+            yield "its custom gradient has a host op"
         if any(map(is_resource, op.results)):
             yield "an XLA call cannot return a handle"
         if not self._resizable.isdisjoint(values):
@@ -179,6 +181,11 @@ class Marking:
 
 def _is_compiled(name: str) -> bool:
     return name in _ALSO_COMPILED or (BUILT_IN_OPS[name].on_device and name not in _NOT_COMPILED)
+
+
+def _needs_host(block: Block) -> bool:
+    ops = [op for each in block.operations for op in each.walk() if op.name != YIELD]
+    return any(op.name in _CHECKS or not (op.regions or _is_compiled(op.name)) for op in ops)
 
 
 def _is_index(value: Value) -> bool:

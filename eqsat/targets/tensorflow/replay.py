@@ -12,6 +12,7 @@ import tensorflow as tf
 from eqsat.egraph.sites import captured
 from eqsat.ir.attributes import as_int
 from eqsat.ir.core import Block, Operation, Value
+from eqsat.targets.tensorflow.activity import active_values
 from eqsat.targets.tensorflow.target import Split, Stage
 from eqsat.targets.tensorflow.tensors import is_inexact, is_resource, spec_of
 from eqsat.targets.tensorflow.trace import IF, READ, WHILE
@@ -36,9 +37,10 @@ class _Scope:
     def run(self, block: Block, arguments: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         *ops, end = block.operations
         self._tensors.update(zip(block.arguments, arguments, strict=True))
+        active = active_values(self._trace, block) if block in self._split.stages else set()
         for stage in self._split.stages.get(block, [Stage(ops)]):
             if stage.is_compiled:
-                self._call(stage.ops, stage.results(block))
+                self._call(stage.ops, stage.results(block), active)
             else:
                 self._add(stage.ops)
         results = [self._tensor(value) for value in end.operands]
@@ -62,12 +64,16 @@ class _Scope:
         before = [each for op in ops for each in self._split.after.get(op, ())]
         return tf.control_dependencies([self._done[each] for each in before if each in self._done])
 
-    def _call(self, ops: Sequence[Operation], results: Sequence[Value]) -> None:
+    def _call(self, ops: Sequence[Operation], results: Sequence[Value], active: set[Value]) -> None:
         def compute(tensors: ChainMap[Value, Any]) -> list[tf.Tensor]:
             scope = _Scope(self._split, tensors, True)
             scope._add(ops)
+            # TensorFlow sends zeros back through a result that has no gradient, such as one that
+            # is only printed, and zero times an infinite derivative is NaN.
+            found = [(scope._tensor(value), value in active) for value in results]
+            outputs = [x if kept or not is_inexact(x) else tf.stop_gradient(x) for x, kept in found]
             # Without a result, there would be nothing to wait for.
-            return [scope._tensor(value) for value in results] or [tf.constant(True)]
+            return outputs or [tf.constant(True)]
 
         inner = [each for op in ops for each in op.walk()]
         effects = [op for op in inner if op.offset in self._trace.stateful and not op.regions]
@@ -105,7 +111,9 @@ class _Scope:
         attributes = {k: v for k, v in origin.node_def.attr.items() if k not in _OF_THE_OLD_GRAPH}
         if any(each.HasField("func") or each.list.func for each in attributes.values()):
             self._trace.function.add_to_graph(graph)
-        new = graph.create_op(origin.type, operands, name=origin.name, attrs=attributes)
+        is_product = self._is_compiled and origin.type.startswith("BatchMatMul")
+        with tf.control_dependencies(_inner_size_checks(origin, *operands) if is_product else []):
+            new = graph.create_op(origin.type, operands, name=origin.name, attrs=attributes)
         return new.outputs, new
 
     def _control_flow(self, op: Operation, operands: list[tf.Tensor]) -> tuple[Any, tf.Operation]:
@@ -147,6 +155,19 @@ class _Scope:
         forward = tf.custom_gradient(lambda *xs: (list(xs), backward))
         outputs = forward(*map(tf.identity, operands[:count]))
         return outputs, outputs[0].op
+
+
+def _inner_size_checks(product: tf.Operation, x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
+    """XLA multiplies batches of matrices whose inner sizes differ, but refuses to stack vectors of
+    those sizes. It finds that out when it compiles."""
+    sides = (
+        (x, -2 if product.get_attr("adj_x") else -1),
+        (y, -1 if product.get_attr("adj_y") else -2),
+    )
+    if all(each.shape[axis] is not None for each, axis in sides):
+        return []
+    vectors = [tf.zeros([tf.shape(each)[axis]]) for each, axis in sides]
+    return [tf.stack(vectors, name="inner_sizes_of_matmul")]
 
 
 def _compiled(compute: Callable[[], list[tf.Tensor]]) -> Any:
