@@ -505,7 +505,7 @@ def test_a_value_without_a_gradient_adds_no_nan(use, say):
         elif use == "loop":
             for _ in tf.range(2):
                 y = y @ y + y
-                say(tf.sqrt(tf.reduce_sum(y)))
+                say(tf.math.log(tf.reduce_sum(y)))
         else:
             y += tf.stop_gradient(tf.debugging.check_numerics(tf.sqrt(y), "root"))
         return tf.reduce_sum(y)
@@ -513,7 +513,10 @@ def test_a_value_without_a_gradient_adds_no_nan(use, say):
     np.testing.assert_array_equal(gradient_from_outside(jit(step), 0 * X), np.ones((2, 2)))
 
 
-def test_a_custom_gradient_keeps_its_host_ops(say):
+@pytest.mark.parametrize("writes", [False, True])
+def test_a_custom_gradient_keeps_its_host_ops(writes, say):
+    count = tf.Variable(0.0)
+
     @tf.custom_gradient
     def root(x):
         def backward(dy):
@@ -522,7 +525,12 @@ def test_a_custom_gradient_keeps_its_host_ops(say):
 
         return tf.sqrt(x), backward
 
-    step = jit(lambda x: tf.reduce_sum(root(x * x * x)))
+    @jit
+    def step(x):
+        if writes:
+            count.assign_add(1.0)
+        return tf.reduce_sum(root(x * x * x))
+
     np.testing.assert_array_equal(tf.function(gradient_from_outside)(step, 0 * X), 0 * X)
     assert say.take() == ["backward"]
     with pytest.raises(FAILED, match="slope"):

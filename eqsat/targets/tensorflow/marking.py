@@ -12,7 +12,7 @@ from eqsat.ir.core import Block, Operation, Value
 from eqsat.ops.kernels import host_only_type
 from eqsat.ops.table import BUILT_IN_OPS, is_marked
 from eqsat.targets.tensorflow.tensors import is_resource, is_variant, spec_of, tensor_type
-from eqsat.targets.tensorflow.trace import WHILE, YIELD, Trace
+from eqsat.targets.tensorflow.trace import READ, WHILE, YIELD, Trace
 
 
 def _words(text: str, prefix: str = "") -> frozenset[str]:
@@ -99,13 +99,20 @@ class Marking:
             yield "XLA has no kernel for it"
         if any(types.STRING in value.type for value in values):
             yield "XLA has no strings"
-        if (gradient := self._trace.gradients.get(op.offset)) and _needs_host(gradient.block):
+        gradient = self._trace.gradients.get(op.offset)
+        if gradient and needs_host(gradient.block) and self._has_device_effects():
             yield "its custom gradient has a host op"
         if any(map(is_resource, op.results)):
             yield "an XLA call cannot return a handle"
         if not self._resizable.isdisjoint(values):
             yield "its variable can change shape"
         yield from self._of_control_flow(op) if op.regions else self._of_kernel(op)
+
+    def _has_device_effects(self) -> bool:
+        """Without any, a call's gradient can compute it again, outside XLA."""
+        ops = [op for each in self._trace.body.operations for op in each.walk() if not op.regions]
+        names = {op.name for op in ops if op.offset in self._trace.stateful}
+        return any(map(_is_compiled, names - _CHECKS - {READ}))
 
     def _of_control_flow(self, op: Operation) -> Iterator[str]:
         if op.name == WHILE:
@@ -183,7 +190,7 @@ def _is_compiled(name: str) -> bool:
     return name in _ALSO_COMPILED or (BUILT_IN_OPS[name].on_device and name not in _NOT_COMPILED)
 
 
-def _needs_host(block: Block) -> bool:
+def needs_host(block: Block) -> bool:
     ops = [op for each in block.operations for op in each.walk() if op.name != YIELD]
     return any(op.name in _CHECKS or not (op.regions or _is_compiled(op.name)) for op in ops)
 

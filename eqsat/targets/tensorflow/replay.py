@@ -13,6 +13,7 @@ from eqsat.egraph.sites import captured
 from eqsat.ir.attributes import as_int
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.targets.tensorflow.activity import active_values
+from eqsat.targets.tensorflow.marking import needs_host
 from eqsat.targets.tensorflow.target import Split, Stage
 from eqsat.targets.tensorflow.tensors import is_inexact, is_resource, spec_of
 from eqsat.targets.tensorflow.trace import IF, READ, WHILE
@@ -77,8 +78,10 @@ class _Scope:
 
         inner = [each for op in ops for each in op.walk()]
         effects = [op for op in inner if op.offset in self._trace.stateful and not op.regions]
+        gradients = filter(None, [self._trace.gradients.get(op.offset) for op in inner])
+        must_recompute = len(inner) > len(ops) or any(needs_host(x.block) for x in gradients)
         with self._waiting(ops):
-            if len(inner) > len(ops) and all(op.name == READ for op in effects):
+            if must_recompute and all(op.name == READ for op in effects):
                 made = {*self._trace.constants, *[v for op in ops for v in op.results]}
                 used = {v: self._tensor(v) for op in ops for v in captured(op) if v not in made}
                 for handle, read in {op.operands[0]: op for op in effects}.items():
@@ -93,6 +96,8 @@ class _Scope:
     def _add(self, ops: Iterable[Operation]) -> None:
         for op in ops:
             operands = [self._tensor(value) for value in op.operands]
+            if op.offset in self._trace.buffering:
+                operands = [tf.stop_gradient(x) if is_inexact(x) else x for x in operands]
             make = self._control_flow if op.regions else self._operation
             make = self._with_gradient if op.offset in self._trace.gradients else make
             build = partial(self._trace.frame(op).call, partial(make, op, operands))
@@ -180,8 +185,8 @@ def _compiled(compute: Callable[[], list[tf.Tensor]]) -> Any:
 def _with_recomputed_gradient(
     compute: Callable[[ChainMap[Value, Any]], list[tf.Tensor]], used: dict[Value, tf.Tensor]
 ) -> Any:
-    """An XLA call cannot return what the gradient of a loop or a branch needs. If the call has no
-    effects, its gradient computes that again from the same values."""
+    """An XLA call cannot return what the gradient of a loop or a branch needs, nor can its gradient
+    hold host ops. If the call has no effects, its gradient computes it again, outside XLA."""
 
     def on(inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         return compute(ChainMap(dict(zip(used, inputs, strict=True))))

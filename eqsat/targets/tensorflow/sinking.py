@@ -124,6 +124,8 @@ class _Adopter:
             attributes = dict(op.attributes)
             if (offset := int(attributes.pop(_TRACED, -1))) < 0:
                 offset = trace.add_origin(self._origin(op), blocks)
+                if not op.regions:
+                    trace.buffering.add(offset)
                 if op.name == WHILE and self._loop.offset in trace.bounds:
                     trace.bounds[offset] = trace.bounds[self._loop.offset]
             regions = [Region([each]) for each in blocks]

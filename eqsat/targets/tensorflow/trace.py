@@ -77,6 +77,8 @@ class Trace:
         """The control edges, by offset."""
         self.stateful: set[int] = set()
         self.gradients: dict[int, Gradient] = {}
+        self.buffering: set[int] = set()
+        """The ops that were added to sink logs. No gradient passes through them."""
         self.bounds: dict[int, Value] = {}
         """The `maximum_iterations` of loops."""
 
