@@ -35,8 +35,11 @@ OUTPUT = "<output>"
 REPEATS = _UNSTABLE, _NOT_IDEMPOTENT = "unstable", "not idempotent"
 """The kinds of failure that only `repeat` finds."""
 
-_OWN_FAULT = re.compile(r"eqsat\.(egraph\.\w+|ir\.(verifier|structure))")
-"""An error from these modules is about what the rules made, and not about the input."""
+_OWN_FAULT = re.compile(r"eqsat\.(egraph\.\w+|process|ir\.(verifier|structure))")
+"""An error from these modules is about what the rules made, and not about the input.
+
+`process` raises again what the rules' worker raised.
+"""
 
 
 @dataclass

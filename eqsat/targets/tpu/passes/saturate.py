@@ -42,7 +42,7 @@ def _expressions(module: Module, ops: OpTable) -> list[Operation]:
         return Form.of(op, sites.producer, ops).can_fail()
 
     kept = checked_measures(module, sites, filter(can_fail, suspects))
-    if known := [op for op in suspects if ops[op.name].fails != "maybe"]:
+    if known := [op for op in suspects if ops[op.name].fails != "maybe" or MARKER in op.attributes]:
         roots = [site for site, op in enumerate(sites.ops) if op not in pure]
         live = reachable(
             roots, lambda s: map(sites.site.__getitem__, sites.producers_of([sites.ops[s]]))
