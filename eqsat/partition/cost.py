@@ -47,7 +47,7 @@ class CostModel(NamedTuple):
     odds: Mapping[int, float] = {}
     """`then_odds` for single Ifs, by their line in the source."""
     extra_bytes: float = 0.001
-    """The share by which the bytes that cross may exceed the plain pipeline's."""
+    """The share by which the bytes that cross may exceed the baseline's."""
     max_moved_bytes: float | None = None
     """An op moves to the host only if it reads and writes at most this much."""
     max_held_bytes: float | None = None

@@ -45,7 +45,7 @@ class Partitioned(NamedTuple):
     solver: str
     round_trips: tuple[RoundTrip, ...]
     notes: tuple[Diagnostic, ...]
-    """Where and why the plain grouping was used, and an unmet cap."""
+    """Where and why the baseline's grouping was used, and an unmet cap."""
 
     among: tuple[str, ...] = ()
     """The rule files whose plans the search covers."""
