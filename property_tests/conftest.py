@@ -1,11 +1,16 @@
 """A run of the whole test suite fails if some built-in rule never matched in it."""
 
+import os
+import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from eqsat.egraph import worker
 from eqsat.egraph.database import Database
 from eqsat.egraph.rulefiles import RuleOptions, all_files
+from property_tests.firing import recording, saturate_recording
 
 
 class RuleCoverage:
@@ -16,15 +21,10 @@ class RuleCoverage:
         self.patch = pytest.MonkeyPatch()
 
     def pytest_sessionstart(self):
-        command = Database.command
-
-        def recording(*arguments, **options):
-            outputs = command(*arguments, **options)
-            for report in [each.report for each in outputs if hasattr(each, "report")]:
-                self.fired.update(name for name, n in report.num_matches_per_rule.items() if n)
-            return outputs
-
-        self.patch.setattr(Database, "command", recording)
+        handle, self.log = tempfile.mkstemp(prefix="fired-rules-")
+        os.close(handle)
+        self.patch.setattr(Database, "command", recording(self.log))
+        self.patch.setattr(worker, "_saturate", partial(saturate_recording, self.log))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node):
@@ -32,6 +32,8 @@ class RuleCoverage:
 
     def pytest_sessionfinish(self, session):
         self.patch.undo()
+        self.fired.update(Path(self.log).read_text(encoding="utf-8").splitlines())
+        os.remove(self.log)
         if hasattr(self.config, "workeroutput"):
             self.config.workeroutput["fired_rules"] = sorted(self.fired)
         elif session.exitstatus in (0, 1) and self._ran_everything(session):
