@@ -1,4 +1,4 @@
-"""Noting in a file which rules match, in the tests' process and in the one that runs users' rules."""
+"""Noting in a file which rules match, here and in the process that runs a user's rules."""
 
 from eqsat.egraph.database import Database
 
