@@ -8,8 +8,9 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from eqsat import syntax as _syntax
-from eqsat.egraph.rulefiles import RuleOptions, rules_directory, unknown_rules
+from eqsat.egraph.rulefiles import RuleOptions, rules_directory
 from eqsat.egraph.saturation import Limits, Statistics
+from eqsat.egraph.selection import UnknownRule, with_disabled, with_rules
 from eqsat.files import read_module
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location, error_at
@@ -58,6 +59,9 @@ def run_passes(
     diagnostics: list[Diagnostic] | None = None,
 ) -> Module:
     """A new module: `module` after one pass or several, named as for `eqsat opt`.
+
+    Each of `rules` is a path or the text of rules. Each of `disable_rules` is the name of a rule or
+    of a file, or a glob.
 
     Warnings, and errors that do not stop a pass, are appended to `diagnostics`. Without that list,
     such errors raise `EqsatError` like any other, and warnings go to `warnings.warn`.
@@ -113,14 +117,13 @@ def rule_options(
 ) -> RuleOptions:
     """The arguments that every function which runs rules takes, checked."""
     paths: Iterable[Path] = [rules] if isinstance(rules, str | os.PathLike) else rules
-    options = RuleOptions(
-        tuple([os.fspath(path) for path in paths]),
-        None if rules_dir is None else os.fspath(rules_dir),
-        frozenset([disable_rules] if isinstance(disable_rules, str) else disable_rules),
-    )
-    for name in unknown_rules(options):
-        raise error_at(Location(rules_directory(options)), f"no rule is named '{name}'")
-    return options
+    directory = None if rules_dir is None else os.fspath(rules_dir)
+    options = with_rules(RuleOptions(directory=directory), paths)
+    patterns = [disable_rules] if isinstance(disable_rules, str) else disable_rules
+    try:
+        return with_disabled(options, patterns)
+    except UnknownRule as error:
+        raise error_at(Location(rules_directory(options)), str(error)) from None
 
 
 def checked_host_mesh(mesh: Mesh | str | None) -> Mesh | None:

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 
 from eqsat.cli import numbers, partition
 from eqsat.cli import options as shared
+from eqsat.egraph.rulefiles import all_files
+from eqsat.egraph.selection import unknown_rule_message
 from eqsat.files import read_module, write_text
 from eqsat.ir.diagnostics import Location, error_at
 from eqsat.partition.problem import Options
@@ -51,7 +53,9 @@ def main(arguments: list[str]) -> int:
         parser.error("--why-not goes with none of --line, --op and --draw")
     settings = shared.settings_from(parser, options)
     if options.why_not is not None:
-        shared.require_named(parser, settings.rules, [options.why_not])
+        names = [rule.name for file in all_files(settings.rules) for rule in file.rules]
+        if options.why_not not in names:
+            parser.error(unknown_rule_message(options.why_not, names))
     chosen = partition.options_from(options)
     if options.passes and options.partition:
         parser.error("--partition goes with no pass")

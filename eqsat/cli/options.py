@@ -5,14 +5,14 @@ from __future__ import annotations
 import argparse
 import re
 import sys
-from collections.abc import Iterable
 from itertools import takewhile
 from typing import NoReturn
 
 from eqsat.cli import paths
 from eqsat.cli.numbers import count, seconds
-from eqsat.egraph.rulefiles import RuleOptions, unknown_rules
+from eqsat.egraph.rulefiles import RuleOptions
 from eqsat.egraph.saturation import Limits, Statistics
+from eqsat.egraph.selection import UnknownRule, with_disabled
 from eqsat.files import write_text
 from eqsat.ops.table import BUILT_IN_OPS
 from eqsat.targets.tpu.passes.context import Settings
@@ -92,7 +92,8 @@ def add_rule_options(
     add = parser.add_argument_group("rules").add_argument
     add("--rules", action="append", default=[], metavar="FILE", help="add the rules of a file")
     add("--rules-dir", metavar="DIR", help="use this folder in place of the built-in rules")
-    add("--disable-rule", action="append", default=[], metavar="NAME", help="leave out one rule")
+    leave_out = "leave out a rule, the rules of a file, or those that a glob such as 'guard-*' fits"
+    add("--disable-rule", action="append", default=[], metavar="NAME", help=leave_out)
     add("--ops", metavar="FILE", help="declare the effects and devices of ops, in TOML")
     add("--host-mesh", metavar="MESH", help="the CPU mesh that hosts DTensor's TPU mesh")
     add = parser.add_argument_group("limits on rules that need not end").add_argument
@@ -128,8 +129,11 @@ def settings_from(parser: argparse.ArgumentParser, options: argparse.Namespace) 
     """What the flags of `add_rule_options` ask for."""
     if "-" in options.rules:
         parser.error("rules cannot come from '-'; for a pipe, name /dev/stdin")
-    rules = RuleOptions(tuple(options.rules), options.rules_dir, frozenset(options.disable_rule))
-    require_named(parser, rules, rules.disabled)
+    try:
+        rules = RuleOptions(tuple(options.rules), options.rules_dir)
+        rules = with_disabled(rules, options.disable_rule)
+    except UnknownRule as error:
+        parser.error(str(error))
     ops = BUILT_IN_OPS
     if options.ops is not None:
         from eqsat.ops.declarations import load_ops
@@ -146,13 +150,6 @@ def settings_from(parser: argparse.ArgumentParser, options: argparse.Namespace) 
     limits = Limits(**{key[4:]: n for key, n in vars(options).items() if key[4:] in _LIMITS})
     is_counted = getattr(options, "stats", False) or getattr(options, "stats_json", None)
     return Settings(rules, ops, limits, Statistics(True) if is_counted else None, host_mesh)
-
-
-def require_named(
-    parser: argparse.ArgumentParser, rules: RuleOptions, names: Iterable[str]
-) -> None:
-    for name in unknown_rules(rules._replace(disabled=frozenset(names))):
-        parser.error(f"no rule is named '{name}'; `eqsat rules list` shows the names")
 
 
 def add_workers(parser: argparse.ArgumentParser, default: str) -> None:

@@ -37,7 +37,7 @@ class RuleOptions(NamedTuple):
     edit: Callable[[RuleFile], RuleFile] | None = None
     """Changes each file before it is loaded, as `eqsat explain` does to trace the rules."""
     copies: tuple[tuple[str, bytes], ...] = ()
-    """Paths and contents that stand in for files on disk. `self_contained` fills this."""
+    """Paths and contents that stand in for files on disk, or that were given as text."""
     listing: tuple[tuple[str, str], ...] = ()
     """Likewise, the name and the path of each file of `directory`."""
 
@@ -167,14 +167,6 @@ def self_contained(options: RuleOptions) -> RuleOptions:
     files = built_in_files(listing, options) + user_files(options)
     copies = [(file.path, file.text.encode("utf-8", "surrogateescape")) for file in files]
     return options._replace(copies=tuple(copies), listing=tuple(listing.items()))
-
-
-def unknown_rules(options: RuleOptions) -> list[str]:
-    """The disabled names that no rule has."""
-    if not options.disabled:
-        return []
-    known = {rule.name for file in all_files(options) for rule in file.rules}
-    return sorted(options.disabled - known)
 
 
 def _read(path: str, options: RuleOptions) -> RuleFile:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqsat.api import parse
+from eqsat.egraph.forms import head, is_variable
 from eqsat.egraph.sexpressions import Term, text_of
 from eqsat.fuzz.builder import Attributes, function, module
 from eqsat.fuzz.cluster_programs import cluster_attributes, module_attributes
@@ -21,7 +22,6 @@ from eqsat.ops.table import MARKER, OpTable
 from eqsat.semantics import tensors
 from eqsat.syntax import print_module
 from eqsat.workbench import signatures as kinds
-from eqsat.workbench.forms import head, is_variable
 from eqsat.workbench.patterns import OpPattern, Pattern, integer
 from eqsat.workbench.signatures import SIGNATURES, Role, Signature, Sizes
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from itertools import permutations
 
+from eqsat.egraph.forms import Rule, calls, head, is_variable, rules_in, show, term_of, variables
 from eqsat.egraph.rulefiles import (
     RuleFile,
     RuleOptions,
@@ -21,7 +22,6 @@ from eqsat.egraph.views import declared
 from eqsat.ir.core import Operation, Value
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location
 from eqsat.ops.table import OpTable
-from eqsat.workbench.forms import Rule, calls, head, is_variable, rules_in, show, term_of, variables
 from eqsat.workbench.loading import compiled, compiled_in_place
 
 _MOST_ERRORS = 20

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from itertools import count
 from random import Random
 
+from eqsat.egraph.forms import Rule, calls, head, is_variable, replaced, rules_in, term_of
 from eqsat.egraph.rulefiles import RuleFile
 from eqsat.egraph.sexpressions import Call, Term, text_of
 from eqsat.egraph.views import declared
-from eqsat.workbench.forms import Rule, calls, head, is_variable, replaced, rules_in, term_of
 
 _DEEPEST_DERIVATION = 5
 _NODE = re.compile("Op[0-4]")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Literal, NamedTuple
 
+from eqsat.egraph.forms import Rule, head, rules_in
 from eqsat.egraph.rulefiles import OWN, RuleFile
 from eqsat.egraph.saturation import Limits, Statistics
 from eqsat.egraph.views import ALGEBRA, View, files_in
@@ -19,7 +20,6 @@ from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import Location, error_at
 from eqsat.targets.tpu.passes.context import Settings
 from eqsat.targets.tpu.passes.registry import SATURATE
-from eqsat.workbench.forms import Rule, head, rules_in
 from eqsat.workbench.instances import instance
 from eqsat.workbench.loading import compiled, passes_named, rerun
 from eqsat.workbench.patterns import Derivations

@@ -13,10 +13,10 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from eqsat.egraph.database import Snapshot
+from eqsat.egraph.forms import Rule, calls, head, rewritten, rules_of, term_of
 from eqsat.egraph.rulefiles import OWN, Form, RuleFile, RuleOptions, all_files
 from eqsat.egraph.sexpressions import Call, Term, quoted
 from eqsat.egraph.views import SCHEMAS, names_in
-from eqsat.workbench.forms import Rule, calls, head, rewritten, rules_of, term_of
 
 _KEY, _MADE, _REPLACED, _SPELLED = (OWN + name for name in ("Key", "made", "replaced", "spelled"))
 _NOTES: list[Term] = [

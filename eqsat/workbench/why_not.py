@@ -10,6 +10,18 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
+from eqsat.egraph.forms import (
+    Rule,
+    calls,
+    head,
+    is_variable,
+    replaced,
+    rewritten,
+    rules_of,
+    show,
+    term_of,
+    variables,
+)
 from eqsat.egraph.placement import placement_files
 from eqsat.egraph.rulefiles import OWN, Form, RuleFile, RuleOptions, all_files, built_in_files
 from eqsat.egraph.saturation import Statistics
@@ -25,18 +37,6 @@ from eqsat.targets.tpu.passes.registry import SATURATE, load_pass, pass_names
 from eqsat.targets.tpu.passes.saturate import value_files
 from eqsat.targets.tpu.planning import plan
 from eqsat.targets.tpu.problems import value_rules
-from eqsat.workbench.forms import (
-    Rule,
-    calls,
-    head,
-    is_variable,
-    replaced,
-    rewritten,
-    rules_of,
-    show,
-    term_of,
-    variables,
-)
 from eqsat.workbench.loading import rerun
 from eqsat.workbench.trace import node_constructors
 
