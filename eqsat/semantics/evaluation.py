@@ -9,7 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from eqsat.semantics import kernels, tensors
-from eqsat.semantics.plans import LARGE, SMALL, Cut, Plan, Values, attempt, filled, kernel_of
+from eqsat.semantics.plans import (
+    LARGE,
+    SMALL,
+    Cut,
+    Plan,
+    Values,
+    attempt,
+    filled,
+    quick_kernel_of,
+)
 from eqsat.semantics.results import CannotDecide
 from eqsat.semantics.tensors import Array, Sample
 from eqsat.semantics.terms import BEFORE, BOTH, Term, Terms
@@ -56,7 +65,7 @@ class Evaluator:
     def _derive(self, term: Term, depth: int) -> Array | None:
         if term.closed and self.constant(term) is not None:
             return self.constant(term)
-        kernel = kernel_of(term)
+        kernel = quick_kernel_of(term)
         if kernel is None or depth == 0 or tensors.size_of(term.head.type) > SMALL:
             return None
         operands = []
@@ -82,7 +91,7 @@ class Evaluator:
             if missing:
                 stack += [term, *missing]
                 continue
-            kernel = kernel_of(term)
+            kernel = quick_kernel_of(term)
             operands = [value for each in term.arguments if (value := known[each]) is not None]
             ready = len(operands) == len(term.arguments) and tensors.size_of(term.head.type) < LARGE
             with np.errstate(all="ignore"):
@@ -92,7 +101,7 @@ class Evaluator:
     @staticmethod
     def is_opaque(term: Term) -> bool:
         """No rewrite round such an op makes up for a change in its operands."""
-        return not (kernel_of(term) or kernels.is_elementwise(term.head))
+        return not (quick_kernel_of(term) or kernels.is_elementwise(term.head))
 
     def agree_nearby(self, first: Term, second: Term) -> bool:
         """Whether the two are equal whatever the nearest terms that both programs built hold."""
@@ -112,7 +121,7 @@ class Evaluator:
         found = self._deep_search(first, second, {})
         if found is None:
             return None
-        pins = {term.oldest(): value for term, value in self.pins.items() if kernel_of(term)}
+        pins = {term.oldest(): value for term, value in self.pins.items() if quick_kernel_of(term)}
         roots = [first.oldest(), second.oldest(), *pins]
         groups = self._deep_plan(roots).groups(roots) if pins else []
         linked = (t for group in groups if group[0] in roots[:2] for t in group)
@@ -171,7 +180,7 @@ class Evaluator:
         pins = {
             term.oldest(): value
             for term, value in self.pins.items()
-            if hold or cut(term) or (term.built_by & BEFORE and not kernel_of(term))
+            if hold or cut(term) or (term.built_by & BEFORE and not quick_kernel_of(term))
         }
         plan = Plan(roots, cut, pins, self.seed)
         self.spent += _STEP_BYTES * len(plan.inner)
@@ -184,10 +193,10 @@ class Evaluator:
         also_cut: Set[Term] = frozenset(),
         from_inputs: bool = True,
     ) -> Plan:
-        """From the inputs if that is cheap, else from the uninterpreted ops that both share."""
+        """From the inputs if that is cheap, else from the shared ops without a quick kernel."""
 
         def shared(term: Term) -> bool:
-            if term.built_by != BOTH or kernel_of(term):
+            if term.built_by != BOTH or quick_kernel_of(term):
                 return term in also_cut
             return term in also_cut or not (from_inputs and kernels.is_elementwise(term.head))
 

@@ -12,15 +12,11 @@ from typing import Any
 import numpy as np
 
 from eqsat.ops.table import built_in
-from eqsat.semantics import tensors
-from eqsat.semantics.tensors import Array, Sample
+from eqsat.semantics import products, tensors
+from eqsat.semantics.tensors import Array, Sample, affordable, require
 from eqsat.semantics.terms import CHOICE, CONSTANT, FAILS, Head, head
 
 Kernel = Callable[..., Any]
-
-
-def _flag(head: Head, name: str) -> bool:
-    return head.text(name) == "true"
 
 
 def _element(head: Head) -> str:
@@ -31,16 +27,11 @@ def _list(array: Array) -> list[int]:
     return [int(each) for each in array.ravel()]
 
 
-def _require(condition: object) -> None:
-    if not condition:
-        raise ValueError("an operand is out of the op's range")
-
-
 # Element by element
 
 
 def _divisor(y: Array) -> Array:
-    _require(y.dtype.kind == "f" or y.all())
+    require(y.dtype.kind == "f" or y.all())
     return y
 
 
@@ -66,9 +57,44 @@ def _power(x: Array, y: Array) -> Any:
     return _rounded(np.power)(x, y) if x.dtype.kind == "f" else np.power(x, y)
 
 
+def _mirrored(x: Array) -> Array:
+    """Elements in the opposite order of size."""
+    return np.asarray(-x if x.dtype.kind == "f" else ~x)
+
+
+def _maximum(x: Array, y: Array) -> Array:
+    """As in `tensors.largest`, 0.0 is above -0.0."""
+    found = np.asarray(np.maximum(x, y))
+    if found.dtype.kind != "f" or found.all():
+        return found
+    return np.where(np.signbit(x) & np.signbit(y), found, np.abs(found))
+
+
+def _minimum(x: Array, y: Array) -> Array:
+    return _mirrored(_maximum(_mirrored(x), _mirrored(y)))
+
+
+def _relu(x: Array) -> Array:
+    return np.asarray(np.abs(np.maximum(x, 0)))
+
+
+def _clip(x: Array, low: Array, high: Array) -> Any:
+    require({low.shape, high.shape} <= {(), x.shape})
+    return _maximum(_minimum(x, high), low)
+
+
+def _add_all(*terms: Array) -> Any:
+    require(len({each.shape for each in terms}) == 1)
+    return functools.reduce(np.add, terms)
+
+
+def _selu(x: Array) -> Any:
+    return 1.0507009873554805 * np.where(x < 0, 1.6732632423543772 * np.expm1(x), x)
+
+
 def _select(condition: Array, x: Array, y: Array) -> Any:
     """The first `tf.Select`, whose condition may pick whole rows."""
-    _require(x.shape == y.shape and condition.shape in ((), x.shape[:1], x.shape))
+    require(x.shape == y.shape and condition.shape in ((), x.shape[:1], x.shape))
     return np.where(condition.reshape(condition.shape + (1,) * (x.ndim - condition.ndim)), x, y)
 
 
@@ -83,7 +109,7 @@ _COMPARISONS: dict[str, Kernel] = {
 
 _AS_IN_NUMPY = """
     abs add bitwise_and bitwise_or bitwise_xor ceil floor greater greater_equal invert
-    less less_equal logical_and logical_not logical_or maximum minimum ones_like rint
+    less less_equal logical_and logical_not logical_or ones_like rint
     round sign sqrt square zeros_like
 """
 _ELEMENTARY = "Cos Cosh Exp Expm1 Log Log1p Sin Sinh Tan Tanh"
@@ -92,9 +118,9 @@ _ARITHMETIC: dict[str, Kernel] = {
     **{f"tf.{name.title().replace('_', '')}": getattr(np, name) for name in _AS_IN_NUMPY.split()},
     **{f"tf.{name}": _rounded(getattr(np, name.lower())) for name in _ELEMENTARY.split()},
     **{f"tf.A{name}": _rounded(getattr(np, f"arc{name}")) for name in _INVERSE.split()},
-    "tf.AddN": lambda *terms: functools.reduce(np.add, terms),
+    "tf.AddN": _add_all,
     "tf.AddV2": np.add,
-    "tf.ClipByValue": lambda x, low, high: np.maximum(np.minimum(x, high), low),
+    "tf.ClipByValue": _clip,
     "tf.Div": _divide,
     "tf.DivNoNan": lambda x, y: np.where(y == 0, 0, x / y),
     "tf.Elu": _rounded(lambda x: np.where(x < 0, np.expm1(x), x)),
@@ -104,6 +130,8 @@ _ARITHMETIC: dict[str, Kernel] = {
     "tf.FloorMod": _floor_mod,
     **{f"tf.Is{name}": getattr(np, f"is{name.lower()}") for name in ("Finite", "Inf", "Nan")},
     "tf.LeftShift": lambda x, y: x << y.clip(0, 8 * y.itemsize - 1),
+    "tf.Maximum": _maximum,
+    "tf.Minimum": _minimum,
     "tf.Mod": lambda x, y: np.fmod(x, _divisor(y)),
     "tf.Mul": np.multiply,
     "tf.MulNoNan": lambda x, y: np.where(y == 0, 0, x * y),
@@ -111,10 +139,11 @@ _ARITHMETIC: dict[str, Kernel] = {
     "tf.Pow": _power,
     "tf.RealDiv": _divide,
     "tf.Reciprocal": lambda x: _divide(np.ones_like(x), x),
-    "tf.Relu": lambda x: np.maximum(x, np.zeros_like(x)),
-    "tf.Relu6": lambda x: np.minimum(np.maximum(x, np.zeros_like(x)), 6),
+    "tf.Relu": _relu,
+    "tf.Relu6": lambda x: np.minimum(_relu(x), 6),
     "tf.RightShift": lambda x, y: x >> y.clip(0, 8 * y.itemsize - 1),
     "tf.Rsqrt": _rounded(lambda x: 1 / np.sqrt(x)),
+    "tf.Selu": _rounded(_selu),
     "tf.Sigmoid": _rounded(lambda x: 1 / (1 + np.exp(-x))),
     "tf.Softplus": _rounded(lambda x: np.logaddexp(x, 0)),
     "tf.Softsign": _rounded(lambda x: x / (1 + np.abs(x))),
@@ -159,57 +188,99 @@ def _bitcast(head: Head, x: Array) -> Any:
     return flat.reshape(x.shape if target.itemsize == x.itemsize else x.shape[:-1])
 
 
-def _reduction(function: Kernel, start: Callable[[Array], Any] | None = None) -> Kernel:
+def _reduction(function: Kernel) -> Kernel:
     def reduce(head: Head, x: Array, axes: Array) -> Any:
-        options = {"initial": start(x)} if start else {}
+        require(x.ndim or not axes.size)
         wide = x.astype(np.float64, order="C") if x.dtype.kind == "f" else x
-        return function(wide, tuple(_list(axes)), keepdims=_flag(head, "keep_dims"), **options)
+        return function(wide, tuple(_list(axes)), keepdims=head.flag("keep_dims"))
 
     return reduce
 
 
+def _sum(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+    """The sum of one element is that element, even if it is -0.0."""
+    is_single = all(x.shape[axis] == 1 for axis in axes)
+    return x.sum(axes, keepdims=keepdims, initial=-0.0 if is_single else 0)
+
+
 def _mean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
-    total = np.asarray(x.sum(axes, x.dtype, keepdims=keepdims))
-    return _divide(total, np.array(math.prod(x.shape[axis] for axis in axes)).astype(x.dtype))
+    total, count = np.asarray(_sum(x, axes, keepdims)), math.prod(x.shape[axis] for axis in axes)
+    return _divide(total, np.array(count or x.dtype.kind != "f", total.dtype))
+
+
+def _least(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+    return _mirrored(tensors.largest(_mirrored(x), axes, keepdims))
+
+
+def _position_of_largest(head: Head, x: Array, axis: Array) -> Any:
+    require(x.ndim)
+    return np.argmax(np.fmax(x, -np.inf) if x.dtype.kind == "f" else x, axis.item())
+
+
+def _scan(function: Kernel, start: int) -> Kernel:
+    def scan(head: Head, x: Array, axis: Array) -> Any:
+        step = -1 if head.flag("reverse") else 1
+        rows = np.moveaxis(x, axis.item(), 0)[::step]
+        if head.flag("exclusive"):
+            rows = np.concatenate([np.full_like(rows[:1], start), rows[:-1]])
+        return np.moveaxis(function(rows, 0, x.dtype)[::step], 0, axis.item())
+
+    return scan
+
+
+def _shifted(x: Array) -> Array:
+    """The logits, less the largest of each row."""
+    require(x.ndim)
+    return np.asarray(x.astype(np.float64, order="C") - x.max(-1, keepdims=True, initial=-np.inf))
 
 
 def _softmax(head: Head, x: Array) -> Any:
-    powers = np.exp(x.astype(np.float64) - x.max(-1, keepdims=True))
+    powers = np.exp(_shifted(x))
     return powers / powers.sum(-1, keepdims=True)
 
 
-def _product(head: Head, x: Array, y: Array) -> Any:
-    """Adds in one order whatever the layout, which a BLAS does not."""
-    x, y = (a.T if _flag(head, f"transpose_{side}") else a for a, side in ((x, "a"), (y, "b")))
-    _require(x.ndim == y.ndim == 2 and x.shape[1] == y.shape[0])
-    wide = np.float64 if x.dtype.kind == "f" else x.dtype
-    return np.multiply(x[:, None, :], y.T, dtype=wide, order="C").sum(-1, wide)
+def _log_softmax(head: Head, x: Array) -> Any:
+    return _shifted(x) - np.log(np.exp(_shifted(x)).sum(-1, keepdims=True))
+
+
+def _leaky_relu(head: Head, x: Array) -> Any:
+    literal = head.text("alpha").partition(" ")[0] or "0.2"
+    alpha = tensors.constant(f"dense<{literal}> : tensor<f32>", "")
+    return np.where(x > 0, x, x * tensors.convert(alpha, _element(head)))
+
+
+def _bias_add(head: Head, x: Array, bias: Array) -> Any:
+    axis = 1 if head.text("data_format") == '"NCHW"' else x.ndim - 1
+    require(x.ndim >= 2 and bias.shape == (x.shape[axis],))
+    return x + bias.reshape(bias.size, *[1] * (x.ndim - 1 - axis))
 
 
 def _range(head: Head, start: Array, limit: Array, step: Array) -> Any:
-    _require(step != 0 and abs((float(limit) - float(start)) / float(step)) < 1 << 24)
+    require(step != 0 and abs((float(limit) - float(start)) / float(step)) < 1 << 24)
     return np.arange(start.item(), limit.item(), step.item())
 
 
 _NUMERIC: dict[str, Kernel] = {
+    **products.PRODUCTS,
+    **products.POOLS,
     "tf.All": _reduction(np.all),
     "tf.Any": _reduction(np.any),
-    "tf.ArgMax": lambda head, x, axis: np.argmax(x, axis.item()),
-    "tf.ArgMin": lambda head, x, axis: np.argmin(x, axis.item()),
+    "tf.ArgMax": _position_of_largest,
+    "tf.ArgMin": lambda head, x, axis: _position_of_largest(head, _mirrored(x), axis),
+    "tf.BiasAdd": _bias_add,
     "tf.Bitcast": _bitcast,
     "tf.Cast": _cast,
-    "tf.MatMul": _product,
-    "tf.Max": _reduction(
-        np.max, lambda x: -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
-    ),
+    "tf.Cumprod": _scan(np.cumprod, 1),
+    "tf.Cumsum": _scan(np.cumsum, 0),
+    "tf.LeakyRelu": _leaky_relu,
+    "tf.LogSoftmax": _log_softmax,
+    "tf.Max": _reduction(tensors.largest),
     "tf.Mean": _reduction(_mean),
-    "tf.Min": _reduction(
-        np.min, lambda x: np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).max
-    ),
+    "tf.Min": _reduction(_least),
     "tf.Prod": _reduction(np.prod),
     "tf.Range": _range,
     "tf.Softmax": _softmax,
-    "tf.Sum": _reduction(np.sum),
+    "tf.Sum": _reduction(_sum),
     "tf.ToBool": lambda head, x: x != 0 if x.ndim == 0 else x.size > 0,
     "mhlo.compare": _compare,
     "mhlo.convert": _cast,
@@ -219,17 +290,11 @@ _NUMERIC: dict[str, Kernel] = {
 # Moving elements about
 
 
-def _sized(shape: list[int]) -> list[int]:
-    """Refuses a shape that came from a sample and would not fit in memory."""
-    _require(math.prod(max(size, 1) for size in shape) < 1 << 28)
-    return shape
-
-
 def _slice(head: Head, x: Array, begin: Array, size: Array) -> Any:
     index = []
     for start, length, whole in zip(_list(begin), _list(size), x.shape, strict=True):
         stop = whole if length == -1 else start + length
-        _require(0 <= start <= stop <= whole)
+        require(0 <= start <= stop <= whole)
         index.append(slice(start, stop))
     return x[tuple(index)]
 
@@ -258,8 +323,8 @@ def _gather(head: Head, x: Array, indices: Array, axis: Array | None = None) -> 
     along = range(x.ndim)[0 if axis is None else axis.item()]
     batch = head.integer("batch_dims")
     batch += indices.ndim if batch < 0 else 0
-    _require(x.shape[:batch] == indices.shape[:batch] and batch <= along)
-    _require(x.shape[along] or not indices.size)
+    require(x.shape[:batch] == indices.shape[:batch] and batch <= along)
+    require(x.shape[along] or not indices.size)
     indices = indices.astype(np.int64) % max(x.shape[along], 1)
     result = np.empty(x.shape[:along] + indices.shape[batch:] + x.shape[along + 1 :], x.dtype)
     for place in np.ndindex(x.shape[:batch]):
@@ -268,38 +333,64 @@ def _gather(head: Head, x: Array, indices: Array, axis: Array | None = None) -> 
 
 
 def _scatter_update(head: Head, x: Array, indices: Array, updates: Array) -> Any:
-    _require(indices.ndim > 1 and (indices >= 0).all())
-    _require(updates.shape == indices.shape[:-1] + x.shape[indices.shape[-1] :])
+    require(indices.ndim > 1 and (indices >= 0).all())
+    require(updates.shape == indices.shape[:-1] + x.shape[indices.shape[-1] :])
     result = x.copy()
     result[tuple(np.moveaxis(indices, -1, 0))] = updates
     return result
 
 
 def _tile(head: Head, x: Array, multiples: Array) -> Any:
-    _sized([size * times for size, times in zip(x.shape, _list(multiples), strict=True)])
+    affordable([size * times for size, times in zip(x.shape, _list(multiples), strict=True)])
     return np.tile(x, _list(multiples))
 
 
 def _squeeze(head: Head, x: Array) -> Any:
-    axes = [int(axis) for axis in re.findall(r"(?<![\w])-?\d+", head.text("squeeze_dims"))]
-    return np.squeeze(x, tuple(axes) or None)
+    return np.squeeze(x, tuple(head.integers("squeeze_dims")) or None)
+
+
+def _reshape(head: Head, x: Array, shape: Array) -> Any:
+    require((shape >= -1).all())
+    return x.reshape(_list(shape))
 
 
 def _ensure_shape(head: Head, x: Array) -> Any:
     found = re.fullmatch(r"#tf_type.shape<([0-9?x]*)>", head.text("shape"))
     if found:
         sizes = zip(re.findall(r"[0-9?]+", found[1]), x.shape, strict=True)
-        _require(all(size in ("?", str(actual)) for size, actual in sizes))
+        require(all(size in ("?", str(actual)) for size, actual in sizes))
     return x
 
 
 def _pad(head: Head, x: Array, paddings: Array, value: Array | int = 0) -> Any:
-    _sized([size + sum(_list(pair)) for size, pair in zip(x.shape, paddings, strict=True)])
+    require(paddings.shape == (x.ndim, 2) and np.ndim(value) == 0)
+    affordable([size + sum(_list(pair)) for size, pair in zip(x.shape, paddings, strict=True)])
     return np.pad(x, paddings, constant_values=value) if x.ndim else x
 
 
+def _mirror_pad(head: Head, x: Array, paddings: Array) -> Any:
+    reflects = head.text("mode") == '"REFLECT"'
+    require(reflects or head.text("mode") == '"SYMMETRIC"')
+    require(paddings.shape == (x.ndim, 2) and (np.array(x.shape) - reflects >= paddings.T).all())
+    return np.pad(x, paddings, "reflect" if reflects else "symmetric") if x.ndim else x
+
+
 def _split(head: Head, axis: Array, x: Array) -> Any:
-    return np.split(x, head.integer("results"), axis.item())[head.index]
+    return np.split(x, head.integer("results") or 1, axis.item())[head.index]
+
+
+def _split_by_sizes(head: Head, x: Array, sizes: Array, axis: Array) -> Any:
+    """One size may be -1, which stands for the rest."""
+    whole, given = x.shape[axis.item()], _list(sizes)
+    lengths = [whole - sum(given) - 1 if size == -1 else size for size in given]
+    require(sizes.shape == (head.integer("results") or 1,) and given.count(-1) <= 1)
+    require(min(lengths) >= 0 and sum(lengths) == whole)
+    return np.split(x, np.cumsum(lengths), axis.item())[head.index]
+
+
+def _unpack(head: Head, x: Array) -> Any:
+    require(x.shape[head.integer("axis")] == (head.integer("results") or 1))
+    return np.take(x, head.index, head.integer("axis"))
 
 
 def _window(shape: tuple[int, ...], place: list[int]) -> tuple[slice, ...]:
@@ -321,7 +412,7 @@ def _assemble(head: Head, *pieces: Array) -> Any:
     for piece, place in zip(pieces, places, strict=True):
         whole[_window(shape, place)] = piece
     for piece, place in zip(pieces, places, strict=True):
-        _require(tensors.identical(np.asarray(whole[_window(shape, place)]), piece))
+        require(tensors.identical(np.asarray(whole[_window(shape, place)]), piece))
     return whole
 
 
@@ -347,21 +438,22 @@ _STRUCTURAL: dict[str, Kernel] = {
     CONSTANT: lambda head: tensors.constant(head.text("value"), head.type),
     "assemble": _assemble,
     "shard": _shard,
-    "tf.BroadcastTo": lambda head, x, shape: np.broadcast_to(x, _sized(_list(shape))),
+    "tf.BroadcastTo": lambda head, x, shape: np.broadcast_to(x, affordable(_list(shape))),
     "tf.Concat": lambda head, axis, *parts: np.concatenate(parts, axis.item()),
     "tf.ConcatV2": lambda head, *parts: np.concatenate(parts[:-1], parts[-1].item()),
     "tf.EnsureShape": _ensure_shape,
     "tf.Equal": lambda head, x, y: x == y,
     "tf.ExpandDims": lambda head, x, axis: np.expand_dims(x, axis.item()),
-    "tf.Fill": lambda head, shape, x: np.broadcast_to(x, _sized(_list(shape))),
+    "tf.Fill": lambda head, shape, x: np.broadcast_to(x, affordable(_list(shape))),
     "tf.Gather": _gather,
     "tf.GatherV2": _gather,
+    "tf.MirrorPad": _mirror_pad,
     "tf.NotEqual": lambda head, x, y: x != y,
     "tf.Pack": lambda head, *parts: np.stack(parts, head.integer("axis")),
     "tf.Pad": _pad,
     "tf.PadV2": _pad,
     "tf.Rank": lambda head, x: x.ndim,
-    "tf.Reshape": lambda head, x, shape: x.reshape(_list(shape)),
+    "tf.Reshape": _reshape,
     "tf.ReverseV2": lambda head, x, axes: np.flip(x, tuple(_list(axes))),
     "tf.Select": lambda head, *operands: _select(*operands),
     "tf.SelectV2": lambda head, *operands: np.where(*operands),
@@ -369,12 +461,13 @@ _STRUCTURAL: dict[str, Kernel] = {
     "tf.Size": lambda head, x: x.size,
     "tf.Slice": _slice,
     "tf.Split": _split,
+    "tf.SplitV": _split_by_sizes,
     "tf.Squeeze": _squeeze,
     "tf.StridedSlice": _strided_slice,
     "tf.TensorScatterUpdate": _scatter_update,
     "tf.Tile": _tile,
     "tf.Transpose": lambda head, x, order: x.transpose(_list(order)),
-    "tf.Unpack": lambda head, x: np.take(x, head.index, head.integer("axis")),
+    "tf.Unpack": _unpack,
     "mhlo.reshape": lambda head, x: x.reshape(Sample("any", 0, sizes=(-1,)).shape(head.type)),
     "mhlo.select": lambda head, *operands: np.where(*operands),
 }
@@ -388,14 +481,11 @@ def kernel_for(head: Head, operand_types: list[str]) -> Kernel | None:
     if head.name in _STRUCTURAL:
         return functools.partial(_STRUCTURAL[head.name], head)
     elements = [tensors.tensor_type(type).element for type in (head.type, *operand_types)]
-    if not all(map(tensors.is_numeric, elements)) or _flag(head, "Truncate"):
+    if not all(map(tensors.is_numeric, elements)) or head.flag("Truncate"):
         return None
     if head.name == "tf.Bitcast" and "bf16" in elements:
         return None
-    if (
-        head.name == "tf.MatMul"
-        and max(map(tensors.size_of, (head.type, *operand_types))) > 1 << 14
-    ):
+    if not products.is_covered(head):
         return None
     if head.name in _NUMERIC:
         return functools.partial(_NUMERIC[head.name], head)
@@ -415,5 +505,5 @@ def run(kernel: Kernel, head: Head, operands: list[Array]) -> Array:
         raise ValueError(str(error)) from error
     if expected.shape is not None:
         sizes = zip(expected.shape, result.shape, strict=True)
-        _require(all(size in (None, found) for size, found in sizes))
+        require(all(size in (None, found) for size, found in sizes))
     return result

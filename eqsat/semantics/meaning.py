@@ -22,14 +22,13 @@ _MEANINGLESS = frozenset(
 
 
 def meaningful_attributes(op: Operation, ops: OpTable = BUILT_IN_OPS) -> Attributes:
-    """A flag that has its default value counts as absent."""
+    """An attribute that has its default value counts as absent."""
     if not op.attributes:
         return ()
     defaults = ops[op.name].defaults
     kept = (
         (name, text)
         for name, text in op.attributes.items()
-        if name not in _MEANINGLESS
-        and (text != ("true" if defaults.get(name) == "true" else "false") or name == "value")
+        if name not in _MEANINGLESS and (text != defaults.get(name, "false") or name == "value")
     )
     return tuple(sorted(kept))

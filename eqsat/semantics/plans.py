@@ -12,7 +12,7 @@ from itertools import combinations
 import numpy as np
 
 from eqsat.ir.attributes import STRING
-from eqsat.semantics import kernels, tensors
+from eqsat.semantics import kernels, products, tensors
 from eqsat.semantics.tensors import Array, Sample
 from eqsat.semantics.terms import (
     AFTER,
@@ -31,11 +31,13 @@ Cut = Callable[[Term], bool]
 Values = Mapping[Term, Array | None]
 
 SMALL, LARGE = 1 << 16, 1 << 23
+_COSTLY = 1 << 14
 _MOST_CONSTANTS = 8
 _MEASURING = ("tf.Shape", "tf.Size", "tf.Slice", "tf.StridedSlice")
 _CLAMPS = ("tf.ClipByValue", "tf.Maximum", "tf.Minimum", "tf.Relu", "tf.Relu6", "tf.Sign")
 _FLAT = re.compile(r"tf\.(Floor\w*|Ceil|Round|Rint|\w*(Div|Mod)|Bitwise\w+|Exp|Tanh|Sigmoid|Erfc?)")
 """Other ops that give one value for a range of operands."""
+_SUMMING = (*products.PRODUCTS, *products.POOLS)
 _BOUNDING = (*_CLAMPS, "tf.Abs", "tf.FloorMod", "tf.Mod")
 LINEAR = re.compile(r"tf\.(\w*MatMul\w*|\w*Conv[23][Dd]\w*|BiasAdd|Einsum)|mhlo\.dot\w*")
 """Ops whose results can be any number, and change with each operand."""
@@ -43,6 +45,17 @@ LINEAR = re.compile(r"tf\.(\w*MatMul\w*|\w*Conv[23][Dd]\w*|BiasAdd|Einsum)|mhlo\
 
 def kernel_of(term: Term) -> kernels.Kernel | None:
     return kernels.kernel_for(term.head, [argument.head.type for argument in term.arguments])
+
+
+def is_costly(term: Term) -> bool:
+    """Whether it is a large product, which runs only where a difference depends on its value."""
+    if term.head.name not in products.PRODUCTS:
+        return False
+    return max(tensors.size_of(each.head.type) for each in (term, *term.arguments)) > _COSTLY
+
+
+def quick_kernel_of(term: Term) -> kernels.Kernel | None:
+    return None if is_costly(term) else kernel_of(term)
 
 
 def filled(term: Term, value: object, how: Sample = Sample("any", 3)) -> Array:  # noqa: B008
@@ -84,7 +97,10 @@ class Plan:
         self.leaves.sort(key=lambda term: term.number)
         self.inner = sorted(inner, key=lambda entry: entry[0].number)
         self._all_types = [term.head.type for term in seen]
+        self._products = [t for t, kernel, _ in self.inner if kernel and t.head.name in _SUMMING]
         self.bytes = sum(map(tensors.size_of, self._all_types))
+        self.bytes += self._multiplications(Sample("any", 2))
+        """The work of one run. A multiplication in a large product counts as a byte."""
         self.constants: dict[Term, Array] = {}
         self.strings: list[str] = []
         """The literals of the string constants."""
@@ -213,7 +229,14 @@ class Plan:
     def bytes_of(self, how: Sample) -> int:
         if not how.sizes:
             return self.bytes
-        return sum(tensors.size_of(each, how) for each in self._all_types)
+        return self._multiplications(how) + sum(tensors.size_of(t, how) for t in self._all_types)
+
+    def _multiplications(self, how: Sample) -> int:
+        counts = (
+            products.multiplications(term.head, [how.shape(a.head.type) for a in term.arguments])
+            for term in self._products
+        )
+        return sum(count for count in counts if count > 4 * SMALL)
 
     def _numbers(self) -> list[float]:
         """The numbers in the constants. Those that only one program has come first."""

@@ -64,8 +64,8 @@ _ORDERS: _Table = {
     "GreaterEqual": operator.ge,
     "Less": operator.lt,
     "LessEqual": operator.le,
-    "Maximum": lambda x, y: z3.If(z3.Or(x > y, _is_nan(x)), x, y),
-    "Minimum": lambda x, y: z3.If(z3.Or(x < y, _is_nan(x)), x, y),
+    "Maximum": lambda x, y: z3.If(z3.Or(_is_above(x, y), _is_nan(x)), x, y),
+    "Minimum": lambda x, y: z3.If(z3.Or(_is_above(y, x), _is_nan(x)), x, y),
     "Relu": lambda x: z3.If(z3.Or(x > 0, _is_nan(x)), x, x.sort().cast(0)),
 }
 _KEEP_A_UNIFORM_VALUE = """
@@ -209,6 +209,13 @@ class _Encoding:
         if self._uniform or _count(tested) == 1:
             return bad
         return z3.BoolVal(False, self._context) if self.check(bad)[0] == z3.unsat else None
+
+
+def _is_above(x: Any, y: Any) -> Any:
+    """0.0 is above -0.0."""
+    if not z3.is_fp(x):
+        return x > y
+    return z3.Or(x > y, z3.And(z3.fpIsPositive(x, x.ctx), z3.fpIsNegative(y, x.ctx)))
 
 
 def _is_nan(x: Any) -> Any:

@@ -95,6 +95,31 @@ def convert(values: Any, element: str) -> Array:
     return np.where(np.isnan(array), array, rounded.astype(np.uint32).view(np.float32))
 
 
+def require(condition: object) -> None:
+    """Makes a kernel fail unless the condition holds."""
+    if not condition:
+        raise ValueError("an operand is out of the op's range")
+
+
+def affordable(shape: list[int]) -> list[int]:
+    """Refuses a shape that came from a sample and would not fit in memory."""
+    require(math.prod(max(size, 1) for size in shape) < 1 << 28)
+    return shape
+
+
+def lowest(x: Array) -> Any:
+    return -np.inf if x.dtype.kind == "f" else x.dtype.kind != "b" and np.iinfo(x.dtype).min
+
+
+def largest(x: Array, axes: tuple[int, ...], keepdims: bool = False) -> Array:
+    """IEEE 754's maximum, in which a NaN wins and 0.0 is above -0.0, whatever their order."""
+    found = np.asarray(x.max(axes, keepdims=keepdims, initial=lowest(x)))
+    if x.dtype.kind != "f" or found.all():
+        return found
+    is_negative = np.signbit(x).all(axes, keepdims=keepdims)
+    return np.where(is_negative, found, np.abs(found))
+
+
 def bits_of(array: Array) -> Array:
     """The elements as unsigned integers. All NaNs count as one."""
     if array.dtype.kind == "f":

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 from eqsat.ir import types
-from eqsat.ir.attributes import as_int
+from eqsat.ir.attributes import as_array, as_int, as_integers
 
 BEFORE, AFTER, BOTH = 1, 2, 3
 """Which of the two programs have built a term."""
@@ -43,6 +43,13 @@ class Head:
 
     def integer(self, attribute: str) -> int:
         return as_int(self.text(attribute)) or 0
+
+    def integers(self, attribute: str) -> list[int]:
+        text = self.text(attribute)
+        return as_integers(text) or [as_int(each) or 0 for each in as_array(text) or ()]
+
+    def flag(self, attribute: str) -> bool:
+        return self.text(attribute) == "true"
 
 
 _HEADS: WeakValueDictionary[tuple[str, str, Attributes, int], Head] = WeakValueDictionary()

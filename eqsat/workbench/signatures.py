@@ -105,7 +105,7 @@ def _signature(info: OpInfo) -> Signature:
 def _is_drawn(name: str, info: OpInfo) -> bool:
     """Whether the table says enough, and `evaluate` can tell the sizes of the result."""
     has_roles = info.is_elementwise or info.shape in (*_BY_SHAPE_RULE, "same", "scalar", "sizes")
-    is_sized = info.is_elementwise or name in (*kernels.INTERPRETED, "tf.MatMul")
+    is_sized = info.is_elementwise or name in kernels.INTERPRETED
     return bool(info.host_types) and "_" not in info.signature and has_roles and is_sized
 
 
@@ -151,10 +151,6 @@ def evaluate(
     if (kernel := kernels.kernel_for(head, types)) is not None:
         with np.errstate(all="ignore"):
             return kernels.run(kernel, head, operands)
-    if name == "tf.MatMul" and len(operands) == 2:
-        flips = [attributes.get(f"transpose_{side}") == "true" for side in "ab"]
-        left, right = (x.T if flip else x for x, flip in zip(operands, flips, strict=True))
-        return np.ones(np.matmul(left, right).shape)
     if kernels.is_elementwise(head):
         return np.ones(np.broadcast_shapes(*[each.shape for each in operands]))
     return np.ones(operands[0].shape if operands else ())

@@ -1,5 +1,7 @@
 """The NumPy kernels beside TensorFlow's own for the CPU. Skipped where TensorFlow is missing."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -21,10 +23,12 @@ ELEMENTS = {
 }
 INEXACT = """
     Acos Acosh Asin Asinh Atan Atanh Cos Cosh Elu Erf Erfc Exp Expm1 Log Log1p Reciprocal Rsqrt
-    Sigmoid Sin Sinh Softplus Softsign Tan Tanh
+    Selu Sigmoid Sin Sinh Softplus Softsign Tan Tanh
 """
-ROUNDED = {*INEXACT.split(), "Atan2", "MatMul", "Mean", "Pow", "Prod", "Softmax", "Sum"}
+ROUNDED = {*INEXACT.split(), "Atan2", "AvgPool", "LogSoftmax", "Mean", "Pow", "Prod", "Softmax"}
 """On floats, the last bits of these depend on the library."""
+ORDERING = {"ClipByValue", "Max", "MaxPool", "Maximum", "Min", "Minimum", "Relu", "Relu6"}
+"""Which of two zeros these give depends on the element's place in the tensor."""
 
 
 def sample(element, shape="6x40", seed=0, style="any"):
@@ -44,7 +48,123 @@ def ints(*values):
     return np.array(values, np.int32)
 
 
+def whole(*shape, element=np.float32):
+    """Small whole numbers, whose sums of products are exact in any order."""
+    return np.random.default_rng(sum(shape)).integers(-9, 10, shape).astype(element)
+
+
+def window(strides=(1, 1), padding="VALID", data_format="NHWC", **others):
+    """Attributes, from their values for the height and the width."""
+
+    def spread(pair, rest):
+        return [rest, *pair, rest] if data_format == "NHWC" else [rest, rest, *pair]
+
+    if not isinstance(padding, str):
+        explicit = [each for pair in spread(padding, (0, 0)) for each in pair]
+        return window(strides, "EXPLICIT", data_format, **others) | {"explicit_paddings": explicit}
+    lists = {key: spread(pair, 1) for key, pair in {"strides": strides, **others}.items()}
+    return {"padding": padding, "data_format": data_format, **lists}
+
+
+def products():
+    for a, b in np.ndindex(2, 2):
+        x, y = whole(*(3, 4)[:: 1 - 2 * a]), whole(*(4, 5)[:: 1 - 2 * b])
+        yield "MatMul", [x, y], {"transpose_a": bool(a), "transpose_b": bool(b)}
+        flags = {"adj_x": bool(a), "adj_y": bool(b)}
+        yield "BatchMatMul", [whole(2, *x.shape), whole(2, *y.shape)], flags
+        yield "BatchMatMulV2", [whole(2, 1, *x.shape), whole(3, *y.shape)], flags
+    yield "MatMul", [whole(70, 300), whole(300, 50)], {}
+    yield "MatMul", [whole(2, 0), whole(0, 3)], {}
+    yield "MatMul", [sample("i32"), sample("i32", "40x3")], {}
+    yield "MatMul", [np.float32([[np.inf, 1], [-0.0, -0.0]]), np.float32([[0, 1], [1, 1]])], {}
+    small = whole(2, 40, 40, element=np.int8)
+    yield "BatchMatMulV3", [small, small], {"Tout": "int32"}
+    for equation, *shapes in [
+        ("abc,cde->abde", (2, 3, 4), (4, 2, 5)),
+        ("aecd,abcd->acbe", (2, 3, 4, 5), (2, 6, 4, 5)),
+        ("abcd,cde->abe", (2, 3, 4, 5), (4, 5, 2)),
+        ("...ij,...jk->...ik", (2, 1, 3, 4), (5, 4, 2)),
+        ("ab,cd->ca", (2, 3), (4, 5)),
+        ("i,i->", (3,), (3,)),
+        ("iij->ji", (3, 3, 2)),
+        ("ij->i", (3, 2)),
+        ("i->ii", (3,)),
+    ]:
+        yield "Einsum", [[whole(*each) for each in shapes]], {"equation": equation}
+    for layout, x in (("NHWC", whole(2, 7, 8, 4)), ("NCHW", whole(2, 4, 7, 8))):
+        yield "BiasAdd", [x, whole(4)], {"data_format": layout}
+        for padding in ("VALID", "SAME", ((1, 0), (2, 1))):
+            for strides, dilations in (((1, 1), (1, 1)), ((2, 3), (1, 1)), ((1, 1), (3, 2))):
+                options = window(strides, padding, layout, dilations=dilations)
+                yield "Conv2D", [x, whole(2, 3, 4, 5)], options
+            options = window((2, 2), padding, layout)
+            yield "Conv2D", [x, whole(3, 3, 2, 6)], options
+            yield "DepthwiseConv2dNative", [x, whole(2, 3, 4, 2)], options
+            options = window((2, 1), padding, layout, ksize=(2, 3))
+            if isinstance(padding, str) or layout == "NHWC":
+                yield "MaxPool", [x], options
+            if isinstance(padding, str):
+                yield "AvgPool", [x], options
+        yield (
+            "DepthwiseConv2dNative",
+            [x, whole(2, 3, 4, 2)],
+            window((1, 1), "SAME", layout, dilations=(2, 2)),
+        )
+    yield "Conv2D", [whole(0, 3, 3, 1), whole(2, 2, 1, 1)], window(padding="SAME")
+    yield "MaxPool", [whole(1, 5, 4, 2, element=np.int32)], window((2, 2), "SAME", ksize=(3, 3))
+
+
+def failures():
+    x, image = whole(2, 3), whole(1, 4, 4, 2)
+    yield "MatMul", [x, x], {}
+    yield "MatMul", [x[:, :1], x.T], {}
+    yield "MatMul", [x[None], x.T[None]], {}
+    yield "BatchMatMul", [whole(1, 2, 3), whole(2, 3, 2)], {}
+    yield "BatchMatMulV2", [whole(3, 2, 3), whole(2, 3, 2)], {}
+    yield "BatchMatMulV2", [x, x[0]], {}
+    yield "Einsum", [[x[:1], x]], {"equation": "ab,ab->a"}
+    yield "Einsum", [[x]], {"equation": "...a->a"}
+    yield "Einsum", [[x]], {"equation": "abc->a"}
+    yield "Conv2D", [image, whole(1, 1, 3, 1)], window()
+    yield "Conv2D", [image, whole(1, 1, 1, 3)], window()
+    yield "Conv2D", [image, whole(6, 1, 2, 1)], window()
+    yield "Conv2D", [image[0], whole(1, 1, 2, 1)], window()
+    yield "Conv2D", [image, whole(1, 1, 2, 1)], window() | {"strides": [2, 1, 1, 1]}
+    yield "Conv2D", [image, whole(1, 1, 2, 1)], window((0, 1))
+    yield "Conv2D", [image, whole(1, 1, 2, 1)], window(padding=((-1, 0), (0, 0)))
+    yield "DepthwiseConv2dNative", [image, whole(1, 1, 1, 2)], window()
+    yield "MaxPool", [image], window(ksize=(6, 1))
+    yield "MaxPool", [image], window(padding=((2, 0), (0, 0)), ksize=(2, 2))
+    yield "AvgPool", [image[0]], window(ksize=(1, 1))
+    yield "BiasAdd", [x, x[0, :1]], {}
+    yield "BiasAdd", [x[0], x[0]], {}
+    yield "AddN", [[x, x[0]]], {}
+    yield "ClipByValue", [x, x[0], x[0]], {}
+    yield "ConcatV2", [[x, x.T], np.int32(0)], {}
+    yield "ConcatV2", [[x, x], np.int32(2)], {}
+    yield "Split", [np.int32(1), x], {"num_split": 2}
+    yield "Split", [np.int32(2), x], {"num_split": 1}
+    for sizes in (ints(1, 1), ints(-1, -1), ints(4, -1), ints(5, -2)):
+        yield "SplitV", [x, sizes, np.int32(1)], {"num_split": 2}
+    yield "Unpack", [x], {"num": 2, "axis": 1}
+    yield "Pad", [x, ints([-1, 0], [0, 0])], {}
+    yield "Pad", [x, ints([1, 1])], {}
+    yield "PadV2", [x, ints([1, 1], [0, 0]), x[0, :2]], {}
+    yield "MirrorPad", [x, ints([2, 0], [0, 0])], {"mode": "REFLECT"}
+    yield "MirrorPad", [x, ints([3, 0], [0, 0])], {"mode": "SYMMETRIC"}
+    yield "Reshape", [x, ints(-2, 3)], {}
+    for name in ("Max", "Mean", "Min", "Prod", "Sum"):
+        yield name, [x, ints(0, -2)], {}
+        yield name, [x, ints(2)], {}
+        yield name, [x[0, 0], np.int32(0)], {}
+    yield "ArgMax", [x[:0], np.int32(0)], {}
+    yield "Cumsum", [x, np.int32(2)], {}
+    yield "Softmax", [x[0, 0]], {}
+    yield "LogSoftmax", [x[0, 0]], {}
+
+
 def cases():
+    yield from products()
     for element in ("f32", "i32"):
         x, y, z = (sample(element, seed=seed) for seed in range(3))
         for name in [
@@ -84,7 +204,11 @@ def cases():
         for name in ["Max", "Mean", "Min", "Prod", "Sum"]:
             yield name, [small, ints(0, -1)], {"keep_dims": True}
             yield name, [-small, np.int32(1)], {}
-        yield "MatMul", [small[0], small[1]], {"transpose_b": True}
+            yield name, [small[:0], ints(0)], {}
+        for exclusive, reverse in np.ndindex(2, 2):
+            options = {"exclusive": bool(exclusive), "reverse": bool(reverse)}
+            yield "Cumsum", [small, np.int32(1)], options
+            yield "Cumprod", [small, np.int32(-1)], options
         yield "Pow", [small, small], {}
         yield "ArgMax", [small, np.int32(1)], {}
         yield "ArgMin", [small, np.int32(-1)], {}
@@ -117,7 +241,23 @@ def cases():
     yield "SelectV2", [p[0], x, y], {}
     for name in ("Rank", "Shape", "Size"):
         yield name, [x], {}
-    yield "Softmax", [sample("f32", style="positive")], {}
+    for name in ("Softmax", "LogSoftmax"):
+        yield name, [whole(2, 3, 7)], {}
+        yield name, [np.float32([[-np.inf, 1, 1e30], [1, 2, -1e30]])], {}
+        yield name, [whole(2, 0)], {}
+    yield "LeakyRelu", [x], {}
+    yield "LeakyRelu", [x], {"alpha": -1.5}
+    yield "Sum", [np.float32([[-0.0], [0.0]]), ints(1)], {}
+    yield "Sum", [np.float32([-0.0] * 40), ints(0)], {}
+    yield "Mean", [np.int8([100] * 4), ints(0)], {}
+    yield "Mean", [ints(*[2**30] * 4), ints(0)], {}
+    yield "Max", [x[:, :5], ints(0)], {}
+    yield "Min", [x[:, :5], ints(0)], {}
+    yield "ArgMax", [np.float32([1, np.nan, 3]), np.int32(0)], {}
+    yield "MirrorPad", [x, ints([5, 0], [2, 3])], {"mode": "REFLECT"}
+    yield "MirrorPad", [x, ints([6, 0], [2, 3])], {"mode": "SYMMETRIC"}
+    yield "SplitV", [x, ints(3, -1, 0, 7), np.int32(-1)], {"num_split": 4}
+    yield "Split", [np.int32(0), x], {"num_split": 1}
     yield "BroadcastTo", [x[0], ints(2, 40)], {}
     yield "Concat", [np.int32(1), [x, y]], {}
     yield "ConcatV2", [[x, y], np.int32(-2)], {}
@@ -152,7 +292,7 @@ def cases():
     yield "Unpack", [x], {"num": 6, "axis": 0}
 
 
-CASES = list(cases())
+CASES, FAILURES = list(cases()), list(failures())
 
 
 def test_every_kernel_has_a_case():
@@ -160,28 +300,56 @@ def test_every_kernel_has_a_case():
     assert names - {name for name, _, _ in CASES} == {"Const"}
 
 
-@pytest.mark.parametrize(("name", "operands", "options"), CASES, ids=[case[0] for case in CASES])
-def test_a_kernel_agrees_with_tensorflow(name, operands, options):
+def theirs(name, operands, options):
     function = getattr(tf.raw_ops, name)
-    parameters = function.__signature__.parameters
-    results = function(**dict(zip(parameters, operands, strict=False)), **options)
-    results = results if isinstance(results, list) else [results]
+    given = dict(zip(function.__signature__.parameters, operands, strict=False))
+
+    def run():
+        return function(**given, **options)
+
+    # Whether the CPU has kernels for these depends on the processor. XLA always has.
+    is_dilated = name == "DepthwiseConv2dNative" and "dilations" in options
+    if options.get("data_format") == "NCHW" or is_dilated:
+        run = tf.function(run, jit_compile=True, autograph=False)
+    results = run()
+    return results if isinstance(results, list) else [results]
+
+
+def ours(name, operands, options, element, index, count):
     arrays = [
         np.asarray(a) for each in operands for a in (each if isinstance(each, list) else [each])
     ]
-    attributes = {"results": str(len(results))}
+    attributes = {"results": str(count)} if count > 1 else {}
     for key, value in options.items():
-        attributes["squeeze_dims" if name == "Squeeze" else key] = str(value).lower()
+        attributes["squeeze_dims" if name == "Squeeze" else key] = json.dumps(value)
+    op = head(f"tf.{name}", f"tensor<*x{element}>", tuple(attributes.items()), index)
+    kernel = kernels.kernel_for(op, [ELEMENTS[array.dtype.name] for array in arrays])
+    assert kernel is not None
+    with np.errstate(all="ignore"):
+        return kernels.run(kernel, op, arrays)
+
+
+@pytest.mark.parametrize(("name", "operands", "options"), CASES, ids=[case[0] for case in CASES])
+def test_a_kernel_agrees_with_tensorflow(name, operands, options):
+    results = theirs(name, operands, options)
     for index, result in enumerate(results):
         element = ELEMENTS[result.dtype.name]
         expected = np.asarray(result.numpy()).astype(tensors.dtype_of(element))
-        op = head(f"tf.{name}", f"tensor<*x{element}>", tuple(attributes.items()), index)
-        kernel = kernels.kernel_for(op, [ELEMENTS[array.dtype.name] for array in arrays])
-        with np.errstate(all="ignore"):
-            found = kernels.run(kernel, op, arrays)
+        found = ours(name, operands, options, element, index, len(results))
         if name in ROUNDED and element == "f32":
-            np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
+            np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6, strict=True)
+        elif name in ORDERING or name == "Einsum":
+            np.testing.assert_array_equal(found, expected, strict=True)
         else:
             np.testing.assert_array_equal(
                 tensors.bits_of(found), tensors.bits_of(expected), strict=True
             )
+
+
+@pytest.mark.parametrize(("name", "operands", "options"), FAILURES, ids=[c[0] for c in FAILURES])
+def test_a_kernel_fails_where_tensorflow_does(name, operands, options):
+    with pytest.raises(tf.errors.OpError):
+        theirs(name, operands, options)
+    count = options.get("num_split") or options.get("num", 1)
+    with pytest.raises(ValueError):
+        ours(name, operands, options, "f32", 0, count)
