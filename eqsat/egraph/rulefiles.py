@@ -40,6 +40,10 @@ class RuleOptions(NamedTuple):
     """Paths and contents that stand in for files on disk, or that were given as text."""
     listing: tuple[tuple[str, str], ...] = ()
     """Likewise, the name and the path of each file of `directory`."""
+    fast_math: bool = False
+    """Whether the guard `(fast-math)` holds."""
+    library: bool = False
+    """Whether the library of tensor laws runs in the value view."""
 
     @property
     def built_in_only(self) -> bool:

@@ -13,11 +13,12 @@ MAX_NESTING = 200
 """egglog's parser recurses, and a much deeper term would overflow its stack."""
 
 Term = str | tuple["Term", ...]
-"""An atom as it is spelled, a string with its quotes, or a list."""
+"""An atom as it is spelled, a string with its quotes, or a list. `[a b]` is `(vec-of a b)`."""
 Call = tuple[Term, ...]
 
-_ATOM = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s();"]+', re.DOTALL)
+_ATOM = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s()\[\];"]+', re.DOTALL)
 _ODD_SPACE = re.compile(r"[^\S \n]")
+_AS_LISP = str.maketrans("'[]", "_()")
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"})
 
 
@@ -51,7 +52,7 @@ class _Reader(sexpdata.Parser):  # type: ignore[misc]
     """sexpdata reads Lisp, where `t`, `'` and `[` are not just words, and keeps no places."""
 
     def __init__(self, source: Source) -> None:
-        super().__init__(_ODD_SPACE.sub(" ", source.text).replace("'", "_"))
+        super().__init__(_ODD_SPACE.sub(" ", source.text).translate(_AS_LISP))
         self.brackets, self.closing_brackets = {"(": ")"}, {")"}
         self._source = source
         self._found: list[Expression] = []
@@ -61,18 +62,26 @@ class _Reader(sexpdata.Parser):  # type: ignore[misc]
     def expressions(self) -> list[Expression]:
         end, _ = super().parse_sexp(0)
         if end < len(self.string):
-            raise self._error(end, "expected '(', but found ')'")
+            raise self._error(end, f"expected '(', but found '{self._source.text[end]}'")
         return self._found
 
     def parse_sexp(self, start: int) -> tuple[int, Any]:
         """What stands in a list whose bracket is just before `start`."""
         if len(self._open) == MAX_NESTING:
             raise self._error(start - 1, f"terms are nested more than {MAX_NESTING} deep")
+        is_list = self._source.text[start - 1] == "["
+        if is_list and not self._open:
+            raise self._error(start - 1, "expected '(', but found '['")
         self._open.append(start - 1)
         end, items = super().parse_sexp(start)
         if end >= len(self.string):
             raise self._error(self._open[0], "this '(' is never closed")
+        if (found := self._source.text[end]) != ")]"[is_list]:
+            raise self._error(end, f"expected '{')]'[is_list]}', but found '{found}'")
         self._open.pop()
+        if is_list:
+            self._atoms.setdefault("[", start - 1)
+            items = ["vec-of", *items] if items else ["vec-empty"]
         term = tuple(items)
         if not self._open:
             self._found.append(Expression(term, start - 1, end + 1, self._atoms))

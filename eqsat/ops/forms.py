@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from eqsat.ir import types
 from eqsat.ir.attributes import as_array, as_int
 from eqsat.ir.core import Operation, Value
-from eqsat.ops.shapes import RULES
+from eqsat.ops.shapes import RESULTS, RULES
 from eqsat.ops.table import BUILT_IN_OPS, CONSTANT, OpTable
 
 Side = Literal["host", "device"]
@@ -110,7 +110,7 @@ class Form(NamedTuple):
         # TensorFlow's attributes for types, which MLIR leaves to the signature.
         derived = {"T": self.operands[0], "type": self.result} if self.operands else {}
         elements = {key: types.element_type(type) for key, type in derived.items()}
-        attributes = {**self.ops[self.name].defaults, **self.attributes, **elements}
+        attributes = {**self.ops[self.name].defaults, **self.attributes, **elements, RESULTS: "1"}
         is_nhwc = attributes.get("data_format", '"NHWC"') == '"NHWC"'
         if not roles or None in arguments or not is_nhwc:
             return None
@@ -127,10 +127,9 @@ class Form(NamedTuple):
 
     def roles(self) -> str:
         """The signature's letter for each operand and the result, or none if the count is wrong."""
-        taken, _, given = (self.ops[self.name].signature or "U*>U").partition(">")
-        spare = len(self.operands) - len(taken) + 2
-        taken = re.sub(r"(.)\*", lambda repeated: repeated[1] * spare, taken)
-        return taken + given if len(taken) == len(self.operands) else ""
+        signature = self.ops[self.name].signature or "U*>U"
+        taken = operand_roles(signature, len(self.operands))
+        return "" if taken is None else taken + signature.partition(">")[2]
 
     def _takes(self, listed: frozenset[str]) -> bool:
         info, roles = self.ops[self.name], self.roles()
@@ -141,6 +140,14 @@ class Form(NamedTuple):
         )
         fit = all(role == "_" or each in _FIXED_TYPES.get(role, listed) for role, each in pairs)
         return bool(roles) and fit and len({each for role, each in pairs if role == "T"}) < 2
+
+
+def operand_roles(signature: str, count: int) -> str | None:
+    """The signature's letter for each of so many operands, or None if it has another number."""
+    taken = signature.partition(">")[0] or "U*"
+    spare = count - len(taken) + 2
+    taken = re.sub(r"(.)\*", lambda repeated: repeated[1] * spare, taken)
+    return taken if len(taken) == count else None
 
 
 def _sizes(type: str) -> list[int] | None:

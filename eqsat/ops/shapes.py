@@ -15,6 +15,9 @@ from eqsat.ir.attributes import as_array, as_int
 Sizes = list[int]
 Attributes = Mapping[str, str]
 
+RESULT, RESULTS = "#result", "#results"
+"""For an op with several results, these attributes say which is asked for, and of how many."""
+
 
 def _given(holds: object, sizes: Sizes) -> Sizes:
     if not holds:
@@ -175,6 +178,60 @@ def _unpad(attributes: Attributes, x: Sizes, pads: Sizes) -> Sizes:
     return _given(_pad(attributes, sizes, pads), sizes)
 
 
+def _windows(attributes: Attributes, x: Sizes, window: Sizes, depth: int) -> Sizes:
+    """An image with a pixel for each place of a window."""
+
+    def listed(name: str, absent: Sizes) -> Sizes:
+        return [as_int(each) or 0 for each in as_array(attributes.get(name)) or ()] or absent
+
+    strides, dilations = listed("strides", []), listed("dilations", [1] * 4)
+    pads, padding = listed("explicit_paddings", [0] * 8), attributes["padding"]
+    sides = []
+    for i, size in enumerate(window, 1):
+        spare = x[i] + pads[2 * i] + pads[2 * i + 1] - (size - 1) * dilations[i] - 1
+        sides.append((x[i] - 1 if padding == '"SAME"' else spare) // strides[i] + 1)
+    is_spatial = [*strides[::3], *dilations[::3]] == [1] * 4 and pads[:2] + pads[6:] == [0] * 4
+    is_padded = padding == '"EXPLICIT"' or (padding in ('"SAME"', '"VALID"') and not any(pads))
+    fits = len(x) == len(strides) == len(dilations) == 4 and min(pads) >= 0
+    is_positive = min(*strides, *dilations, *window, *sides) > 0
+    return _given(is_spatial and is_padded and fits and is_positive, [x[0], *sides, depth])
+
+
+def _convolution(attributes: Attributes, x: Sizes, filter: Sizes) -> Sizes:
+    height, width, inputs, outputs = filter
+    return _given(x[3] == inputs, _windows(attributes, x, [height, width], outputs))
+
+
+def _depthwise(attributes: Attributes, x: Sizes, filter: Sizes) -> Sizes:
+    return _convolution(attributes, x, [*filter[:-1], filter[2] * filter[3]])
+
+
+def _pool(attributes: Attributes, x: Sizes) -> Sizes:
+    one, height, width, other = [as_int(n) or 0 for n in as_array(attributes["ksize"]) or ()]
+    return _given(one == other == 1, _windows(attributes, x, [height, width], x[3]))
+
+
+def _einsum(attributes: Attributes, *operands: Sizes) -> Sizes:
+    """An equation without an ellipsis."""
+    taken, given = attributes["equation"].strip('"').split("->")
+    labelled = zip(taken.split(","), operands, strict=True)
+    pairs = {pair for labels, x in labelled for pair in zip(labels, x, strict=True)}
+    sizes = dict(pairs)
+    return _given("." not in taken and len(sizes) == len(pairs), [sizes[label] for label in given])
+
+
+def _split(attributes: Attributes, x: Sizes, sizes: Sizes, axis: Sizes) -> Sizes:
+    (at,) = _axes(axis, len(x))
+    parts = [x[at] - sum(sizes) - 1 if size == -1 else size for size in sizes]
+    fits = sizes.count(-1) < 2 and sum(parts) == x[at] and min(parts) >= 0
+    return _given(fits, [*x[:at], parts[_number(attributes, RESULT)], *x[at + 1 :]])
+
+
+def _split_evenly(attributes: Attributes, axis: Sizes, x: Sizes) -> Sizes:
+    count = _number(attributes, RESULTS)
+    return _split(attributes, x, [x[axis[0]] // count] * count, axis)
+
+
 RULES: dict[str, Callable[..., Sizes]] = {
     "broadcast": _broadcast,
     "same": lambda _, x, *others: _given(all(each == x for each in others), x),
@@ -223,6 +280,12 @@ RULES: dict[str, Callable[..., Sizes]] = {
     "undiagonal": lambda _, x: _given(x and x == x[: len(x) // 2] * 2, x[: len(x) // 2]),
     "matrix-diagonal": lambda _, x: [*x, x[-1]],
     "band": lambda _, x, low, high: _given(low[0] <= x[-2] and high[0] <= x[-1], x),
+    "convolution": _convolution,
+    "depthwise": _depthwise,
+    "pool": _pool,
+    "einsum": _einsum,
+    "split": _split_evenly,
+    "split-sizes": _split,
     "product": _product,
     "matrix-product": lambda a, x, y: _given(len(x + y) == 4, _product(a, x, y)),
 }

@@ -43,6 +43,8 @@ class OpInfo(NamedTuple):
     properties: frozenset[str] = frozenset()
     defaults: Mapping[str, str] = {}
     """What absent attributes stand for, where that is not false, zero or empty."""
+    attributes: Mapping[str, str] = {}
+    """Of a pure op, each attribute's type, and then `?` if it has a default."""
     kind: str = ""
     """One of `KINDS` for a cheap op: one that takes time in proportion to its data."""
     signature: str = ""
@@ -140,6 +142,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("instance", "traits", "properties"), _words),
     **dict.fromkeys(("host_types", "device_types"), lambda field: element_types(_words(field))),
     "defaults": as_dictionary,
+    "attributes": lambda field: dict([each.split(":") for each in field.split(",")]),
     "host_rank": int,
 }
 
