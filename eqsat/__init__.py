@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from eqsat.api import print_module as print_module
     from eqsat.api import run_passes as run_passes
     from eqsat.batch.api import run_batch as run_batch
+    from eqsat.egraph.invalid import InvalidOutput as InvalidOutput
     from eqsat.egraph.saturation import Limits as Limits
     from eqsat.egraph.saturation import Statistics as Statistics
     from eqsat.egraph.stored import encode as encode
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from eqsat.workbench.api import explain as explain
     from eqsat.workbench.api import lint_rules as lint_rules
     from eqsat.workbench.api import list_rules as list_rules
+    from eqsat.workbench.api import rule_tables as rule_tables
     from eqsat.workbench.api import why_not as why_not
 
 # Each name is imported when it is first used, so that a command pays only for what it needs.
@@ -38,6 +40,7 @@ _HOMES = {
     "CostModel": "partition.cost",
     "Diagnostic": "ir.diagnostics",
     "EqsatError": "ir.diagnostics",
+    "InvalidOutput": "egraph.invalid",
     "Limits": "egraph.saturation",
     "Module": "ir.core",
     "Statistics": "egraph.saturation",
@@ -54,6 +57,7 @@ _HOMES = {
     "parse_file": "api",
     "partition_module": "api",
     "print_module": "api",
+    "rule_tables": "workbench.api",
     "run_batch": "batch.api",
     "run_passes": "api",
     "why_not": "workbench.api",

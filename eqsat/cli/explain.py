@@ -12,7 +12,6 @@ from eqsat.egraph.rulefiles import all_files
 from eqsat.egraph.selection import unknown_rule_message
 from eqsat.files import read_module, write_text
 from eqsat.ir.diagnostics import Location, error_at
-from eqsat.partition.problem import Options
 from eqsat.targets.tpu.passes.registry import SATURATE
 from eqsat.workbench import drawing
 from eqsat.workbench.explain import Explanation, explanations, select
@@ -36,8 +35,7 @@ def build_parser() -> shared.Parser:
     add("--json", action="store_true", help="write JSON")
     add("--draw", metavar="FILE", help="draw the e-graph around the first op, as .dot or .svg")
     add("--depth", type=numbers.count, default=drawing.DEPTH, help="to draw (default %(default)s)")
-    add("--partition", action="store_true", help="explain `eqsat partition` instead of passes")
-    partition.add_options(parser)
+    partition.add_job_options(parser, "explain `eqsat partition` instead of passes")
     shared.add_syntax(parser)
     shared.add_rule_options(parser)
     shared.add_statistics(parser)
@@ -56,12 +54,7 @@ def main(arguments: list[str]) -> int:
         names = [rule.name for file in all_files(settings.rules) for rule in file.rules]
         if options.why_not not in names:
             parser.error(unknown_rule_message(options.why_not, names))
-    chosen = partition.options_from(options)
-    if options.passes and options.partition:
-        parser.error("--partition goes with no pass")
-    if chosen != Options() and not options.partition:
-        parser.error("the options of `eqsat partition` need --partition")
-    passes = chosen if options.partition else options.passes or [SATURATE]
+    passes = partition.job_from(parser, options) or [SATURATE]
     module = read_module(options.file)
     shown: Sequence[WhyNot | Explanation]
     if options.why_not is not None:

@@ -18,6 +18,7 @@ def build_parser() -> shared.Parser:
     shared.add_syntax(parser)
     _add_switch(parser, "split-input-file", "treat the parts between '// -----' lines separately")
     _add_switch(parser, "verify-diagnostics", "expect the errors that comments announce")
+    _add_switch(parser, "print-invalid", "print output that fails the verifier, to standard error")
     _add_switch(parser, "allow-unregistered-dialect", argparse.SUPPRESS)
     shared.add_rule_options(parser)
     shared.add_statistics(parser)
@@ -44,6 +45,8 @@ def main(arguments: list[str]) -> int:
     )
     for diagnostic in outcome.diagnostics:
         print(diagnostic, file=sys.stderr)
+    for text in outcome.invalid if options.print_invalid else ():
+        print(f"// The invalid output:\n{text}", end="", file=sys.stderr)
     shared.report_statistics(options, settings.statistics)
     # A file is written only if it is whole. A pipe gets the parts that succeeded, as from tf-opt.
     if outcome.complete or (options.output == "-" and options.split_input_file):

@@ -63,6 +63,21 @@ def options_from(flags: argparse.Namespace) -> Options:
     )
 
 
+def add_job_options(parser: shared.Parser, help: str) -> None:
+    """For a tool that looks at passes, or with `--partition` at the optimiser."""
+    parser.add_argument("--partition", action="store_true", help=help)
+    add_options(parser)
+
+
+def job_from(parser: shared.Parser, flags: argparse.Namespace) -> list[str] | Options:
+    chosen = options_from(flags)
+    if flags.passes and flags.partition:
+        parser.error("--partition goes with no pass")
+    if chosen != Options() and not flags.partition:
+        parser.error("the options of `eqsat partition` need --partition")
+    return chosen if flags.partition else list(flags.passes)
+
+
 def main(arguments: list[str]) -> int:
     parser = build_parser()
     flags = parser.parse(arguments)

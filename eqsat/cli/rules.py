@@ -1,4 +1,4 @@
-"""`eqsat rules list`, `lint` and `test`."""
+"""`eqsat rules` and its actions."""
 
 from __future__ import annotations
 
@@ -24,15 +24,20 @@ _ACTIONS = {
     "list": "Print the name, place and law of each built-in rule, or of those in FILE.",
     "lint": "Report mistakes in rule files, and patterns that are slow or can never match.",
     "test": "Make each rule fire on generated programs, and look for a counterexample.",
+    "tables": "Print the tables of the last pass that is named, and their rows for a program.",
 }
 
 
 def main(arguments: list[str]) -> int:
-    listing = "".join([f"\n  {name}  {summary}" for name, summary in _ACTIONS.items()])
+    listing = "".join([f"\n  {name:<6}  {summary}" for name, summary in _ACTIONS.items()])
     chooser = shared.Parser("rules", f"Tools for rule files.\n{listing}")
     chooser.add_argument("action", choices=_ACTIONS)
     action = chooser.parse_args(arguments[:1]).action
-    parser = shared.Parser(f"rules {action}", _ACTIONS[action], with_passes=action == "test")
+    parser = shared.Parser(f"rules {action}", _ACTIONS[action], action in ("test", "tables"))
+    if action == "tables":
+        from eqsat.cli import tables
+
+        return tables.run(parser, arguments[1:])
     parser.add_argument("files", nargs="*" if action == "list" else "+", metavar="FILE")
     return {"list": _list, "lint": _lint, "test": _test}[action](parser, arguments[1:])
 

@@ -62,6 +62,8 @@ class Database:
         self._user_steps: dict[str, tuple[str, Step]] = {}
         """Each has a ruleset of its own. Beside it stands the one that its rule names."""
         self._facts = Facts()
+        self.changes: set[tuple[str, int]] = set()
+        """Each rule of a user's that has changed something in this scope, and in which stage."""
         self.broken = False
         """egglog was interrupted half way, so this must not be used again."""
         keep_across_forks(self)
@@ -143,7 +145,7 @@ class Database:
         """Forget, at the end, everything that was added inside."""
         for entry in [*self._popped]:
             self._declare(*entry)
-        self._popped = []
+        self._popped, self.changes = [], set()
         self.command("(push)")
         try:
             yield
@@ -189,6 +191,7 @@ class Database:
     def snapshot(self) -> Snapshot:
         snapshot = Snapshot(self._egraph, self._facts.restore)
         snapshot.tables = dict.fromkeys(self._tables, _EMPTY_TABLE) | snapshot.tables
+        snapshot.changes = self.changes
         return snapshot
 
     @contextmanager
@@ -231,6 +234,8 @@ def same(value: Any) -> Any:
 
 class Snapshot:
     """The tables of a database, read as structured rows. Valid until the scope ends."""
+
+    changes: set[tuple[str, int]]
 
     def __init__(self, egraph: bindings.EGraph, restore: Callable[[str], str]) -> None:
         self.tables = egraph.freeze().functions

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import NoReturn, TypeVar
 
 from eqsat.egraph.extract import EClass, Extraction, Node
+from eqsat.egraph.invalid import InvalidOutput, verified
 from eqsat.egraph.scope import Name, Scope
 from eqsat.egraph.sites import Sites
 from eqsat.ir.attributes import quote
 from eqsat.ir.core import Block, Module, Operation, Region, Value
 from eqsat.ir.dominance import dominator_tree
 from eqsat.ir.types import function_type
-from eqsat.ir.verifier import verify
 from eqsat.syntax import print_with_locations
 
 _Item = TypeVar("_Item")
@@ -64,7 +64,8 @@ class Decoder:
         return self._module.replace(op=top)
 
     def _fail(self, what: str) -> NoReturn:
-        raise self._module.error(self.at, f"'{self.at.name}' op is rewritten to {what}")
+        message = f"'{self.at.name}' op is rewritten to {what}"
+        raise InvalidOutput([self._module.diagnose(self.at, message)])
 
     def _pick(self, numbered: Sequence[_Item], number: int) -> _Item:
         if not 0 <= number < len(numbered):
@@ -81,10 +82,10 @@ class Decoder:
         return node
 
     def _refuse(self, op: Operation) -> NoReturn:
-        reason = self._extraction.must_lower.get(
-            op, "is rewritten to a term that no rule spells out"
-        )
-        raise self._module.error(op, f"'{op.name}' op {reason}")
+        if op not in self._extraction.must_lower:
+            self.at = op
+            self._fail("a term that no rule spells out")
+        raise self._module.error(op, f"'{op.name}' op {self._extraction.must_lower[op]}")
 
     # Ops as they were written
 
@@ -278,8 +279,7 @@ class Decoder:
         body = (Region((Block((), tuple(ops)),)),)
         top = Operation("builtin.module", regions=body, offset=self.at.offset)
         inner = Module(top, self._module.source, self._module.syntax, self._module.aliases)
-        verify(inner)
-        return quote(print_with_locations(inner))
+        return quote(print_with_locations(verified(inner)))
 
     # Values
 

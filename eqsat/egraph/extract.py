@@ -93,6 +93,33 @@ class Extraction:
             for term, cost, parts in self._ways(eclass)
         ]
 
+    def cost(self, eclass: EClass) -> float:
+        return self._costs.get(eclass, math.inf)
+
+    def written(self, root: EClass | Operation) -> set[Operation]:
+        """The ops of `rewritten` at whose sites a term writes, if each takes its cheapest term."""
+        parts = self._at([root]) if isinstance(root, Operation) else [root]
+        seen = {*parts}
+        for part in parts:
+            if isinstance(part, Block):
+                below: Sequence[_Part] = self._at(part.operations)
+            elif isinstance(part, Operation):
+                below = part.blocks
+            elif part in self._best:
+                below = self._term(*self._best[part])[1]
+            else:
+                below = [block for op in self._ops_of.get(part, ()) for block in op.blocks]
+            parts += [each for each in dict.fromkeys(below) if each not in seen]
+            seen.update(below)
+        return {op for part in parts for op in self._ops_of.get(part, ())}
+
+    @cached_property
+    def _ops_of(self) -> dict[_Part, list[Operation]]:
+        ops: dict[_Part, list[Operation]] = {}
+        for op, eclass in self.rewritten.items():
+            ops.setdefault(eclass, []).append(op)
+        return ops
+
     def items(self, constructor: str, name: EClass) -> list[EClass]:
         """The members of a list, in order."""
         if constructor not in self._lists:

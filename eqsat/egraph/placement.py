@@ -7,11 +7,12 @@ from contextlib import contextmanager
 
 from eqsat.egraph.database import Snapshot
 from eqsat.egraph.facts import Facts
+from eqsat.egraph.lateness import late_rules
 from eqsat.egraph.rulefiles import RuleFile, RuleOptions, built_in_files
 from eqsat.egraph.running import saturated
 from eqsat.egraph.saturation import Limits, Stage, Statistics
 from eqsat.egraph.views import SCHEMAS, files_in
-from eqsat.ir.diagnostics import Location, error_at
+from eqsat.ir.diagnostics import EqsatError, Location, error_at
 
 
 def placement_files(names: Sequence[str], options: RuleOptions) -> list[RuleFile]:
@@ -28,7 +29,7 @@ def saturated_placement(
     limits: Limits,
     statistics: Statistics | None,
 ) -> Iterator[Snapshot]:
-    """A limit is an error, since a guard that has not run would let a wrong move through."""
+    """A limit or a late rule is an error, since a guard that has not run lets a wrong move by."""
     files = placement_files(names, options)
     for table in facts.names():
         if not any(table in file.words for file in files):
@@ -44,3 +45,5 @@ def saturated_placement(
             where = stop.location or Location(files[0].path)
             raise error_at(where, f"in the ruleset '{stage.rulesets[0]}', {stop}")
         yield snapshot
+        for late in late_rules(files, options.disabled, stages, snapshot.changes):
+            raise EqsatError([late.warning._replace(severity="error")])

@@ -112,6 +112,8 @@ class Statistics:
         self.iterations: list[Iteration] = []
         self.stops: list[Stop] = []
         self.user_rules: set[str] = set()
+        self.remarks: dict[str, str] = {}
+        """For a rule of a user's, why some of its matches had no effect."""
         self.makers: Callable[[tuple[Hashable, ...]], tuple[str, ...]] | None = None
         """While rules are traced, which of them built a term of the last e-graph."""
 
@@ -137,6 +139,7 @@ class Statistics:
         self.iterations += other.iterations
         self.stops += other.stops
         self.user_rules |= other.user_rules
+        self.remarks |= other.remarks
 
     def finish(self, snapshot: Snapshot) -> None:
         """Called when the rules have run, while the e-graph is still there to be read."""
@@ -248,6 +251,8 @@ class _Run:
         self._statistics.record(progress, step.rule)
         if not progress.saturated:
             self._changed = True
+            if step.rule:
+                database.changes.add((step.rule, self._stage))
             rows, self._rows = self._rows, database.rows()
             if is_free:
                 self._most_rows += self._rows - rows

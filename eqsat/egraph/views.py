@@ -70,6 +70,12 @@ def declared(files: Iterable[RuleFile]) -> set[str]:
     return {name for file in files for name in names_in(file).declared}
 
 
+def claimed(files: Sequence[RuleFile]) -> set[str]:
+    """What the user's files declare, or have as a variable. No other file may declare it."""
+    own = [file for file in files if file.is_users]
+    return ({word for file in own for word in file.words} - borrowed(own)) | declared(own)
+
+
 def files_in(view: View, options: RuleOptions) -> list[RuleFile]:
     """The user's files for one view, after the file that watches their rules' unions."""
     files = [file for file, views in views_of(options) if view in views]
@@ -173,7 +179,7 @@ def _view_by_other_files(file: RuleFile, own: set[str], options: RuleOptions) ->
     names = names_in(file).used.keys() - own - _IN_BOTH
     if names & declared(built_in_files([ALGEBRA], options)):
         return "value"
-    built_in = all_files(options._replace(files=())) if file.rules else []
+    built_in = all_files(options._replace(files=())) if file.rules or names - {"set"} else []
     placing = [each for each in built_in if os.path.dirname(each.path).endswith("partition")]
     if names & declared(placing):
         return "placement"

@@ -117,6 +117,7 @@ class _Copy(Snapshot):
 
     def __init__(self, live: Snapshot, files: Sequence[RuleFile]) -> None:
         self.integer = self.string = same
+        self.changes = live.changes
         numbers: dict[object, int] = {}
         vectors = {sort for file in files for sort in _VECTOR_SORT.findall(file.text)}
 

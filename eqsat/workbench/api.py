@@ -17,6 +17,7 @@ from eqsat.targets.tpu.passes.registry import SATURATE
 from eqsat.workbench import catalogue, lint, testing
 from eqsat.workbench import explain as explaining
 from eqsat.workbench import why_not as probing
+from eqsat.workbench.tables import Table, tables
 
 Rules = Path | Iterable[Path]
 
@@ -93,6 +94,30 @@ def why_not(
     """The conditions of a rule up to the first that matched nothing, for each of its directions."""
     settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits)
     found = probing.why_not(module, _job(passes, placement), rule, settings, syntax)
+    deliver(settings.diagnostics, diagnostics)
+    return found
+
+
+def rule_tables(
+    passes: str | Sequence[str] = SATURATE,
+    module: Module | None = None,
+    *,
+    placement: Literal["keep", "free"] | None = None,
+    names: str | Sequence[str] = (),
+    syntax: Syntax | None = None,
+    rules: Rules = (),
+    rules_dir: Path | None = None,
+    disable_rules: str | Iterable[str] = (),
+    ops: OpTable = BUILT_IN_OPS,
+    limits: Limits | None = None,
+    diagnostics: list[Diagnostic] | None = None,
+) -> list[Table]:
+    """The tables of the last pass that fit the globs `names`, and with `module` their rows.
+
+    With `placement`, those of `partition_module`.
+    """
+    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits)
+    found = tables(_job(passes or SATURATE, placement), settings, module, syntax, _listed(names))
     deliver(settings.diagnostics, diagnostics)
     return found
 

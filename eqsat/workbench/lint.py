@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
 from itertools import permutations
 
 from eqsat.egraph.forms import Rule, calls, head, is_variable, rules_in, show, term_of, variables
+from eqsat.egraph.lateness import late_rules
 from eqsat.egraph.rulefiles import (
     RuleFile,
     RuleOptions,
@@ -16,13 +16,15 @@ from eqsat.egraph.rulefiles import (
     rules_directory,
     user_files,
 )
+from eqsat.egraph.saturation import Stage
 from eqsat.egraph.sexpressions import Call, Term, text_of
 from eqsat.egraph.values import is_expression
-from eqsat.egraph.views import declared
+from eqsat.egraph.views import View, declared
 from eqsat.ir.core import Operation, Value
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location
 from eqsat.ops.table import OpTable
-from eqsat.workbench.loading import compiled, compiled_in_place
+from eqsat.workbench.loading import clashes, compiled, compiled_in_place
+from eqsat.workbench.op_names import unknown_op_names
 
 _MOST_ERRORS = 20
 
@@ -50,11 +52,13 @@ def _lint(options: RuleOptions, ops: OpTable, built_in: str | None) -> list[Diag
         try:
             if built_in is None:
                 own = user_files(options)
-                files = [file for each in compiled(options).values() for file in each]
+                views = compiled(options)
+                files = [file for each in views.values() for file in each]
+                others = [*_late(views, options), *_clashes(views.get("statement", []), options)]
             else:
                 own = built_in_files([built_in], options)
-                files = compiled_in_place(own[0], options)
-            return errors or _warnings(own, _Linter(files, ops))
+                files, others = compiled_in_place(own[0], options), []
+            return errors or _warnings(own, _Linter(files, ops), ops) + others
         except EqsatError as error:
             errors += error.diagnostics
             faulty = {*_rules_at(errors[-1].location, own)} - options.disabled
@@ -71,14 +75,35 @@ def _rules_at(place: Location, files: Sequence[RuleFile]) -> Iterator[str]:
                 yield rule.name
 
 
-def _warnings(files: Sequence[RuleFile], linter: _Linter) -> list[Diagnostic]:
+def _warnings(files: Sequence[RuleFile], linter: _Linter, ops: OpTable) -> list[Diagnostic]:
     found = []
     for file in files:
         advice = [(file.locate(f.start), a) for f in file.forms for a in _lists(term_of(file, f))]
         advice += [(rule.location, a) for rule in rules_in([file]) for a in linter.advise(rule)]
-        advice.sort(key=lambda pair: pair[0])
-        found += [Diagnostic(at, message, "warning", help=help) for at, (message, help) in advice]
+        own = [Diagnostic(at, message, "warning", help=help) for at, (message, help) in advice]
+        found += sorted([*own, *unknown_op_names(file, ops)], key=lambda each: each.location)
     return found
+
+
+def _late(views: dict[View, list[RuleFile]], options: RuleOptions) -> Iterator[Diagnostic]:
+    """Without a program, this is known only of a rule that names a built-in ruleset."""
+    for files in [files for view, files in views.items() if view != "value"]:
+        names = [name for file in files if not file.is_users for name in file.rulesets]
+        names.sort(key=lambda name: name == "expand")
+        rules = [rule for file in files if file.is_users for rule in file.rules]
+        changes = [
+            (rule.name, names.index(rule.ruleset)) for rule in rules if rule.ruleset in names
+        ]
+        for late in late_rules(files, options.disabled, [Stage([n]) for n in names], changes):
+            yield late.warning
+
+
+def _clashes(files: Sequence[RuleFile], options: RuleOptions) -> Iterator[Diagnostic]:
+    own = [(file, form) for file in files if file.is_users for form in file.forms]
+    for name, passes in clashes(options).items():
+        place = next(file.locate(form.start) for file, form in own if name in form.atoms)
+        message = f"-{passes[0]} declares '{name}' too, so this file cannot run beside it"
+        yield Diagnostic(place, message, "warning", help="choose another name")
 
 
 def _lists(form: Call) -> Iterator[_Advice]:
@@ -128,7 +153,7 @@ class _Linter:
         yield from self._cross_product(rule)
         yield from self._vectors(rule)
         yield from self._creeping_merge(rule)
-        yield from self._op_names(rule)
+        yield from self._impure_ops(rule)
         yield from _holding_itself(rule)
 
     def _keys(self, term: Term) -> set[str]:
@@ -181,19 +206,12 @@ class _Linter:
                     "set it once, in a rule that reads it for all the operands",
                 )
 
-    def _op_names(self, rule: Rule) -> Iterator[_Advice]:
+    def _impure_ops(self, rule: Rule) -> Iterator[_Advice]:
         for call in calls((rule.conditions, rule.actions)):
-            is_node = re.fullmatch("Op[0-4]", head(call)) is not None
-            if not is_node and head(call) not in ("op", "Op", "RegionOp"):
+            name = text_of(call[1]) if re.fullmatch("Op[0-4]", head(call)) else None
+            if not name or (name.startswith("tf.") and name not in self._known_ops):
                 continue
-            name = text_of(call[1 if is_node else 2]) or ""
-            if name.startswith("tf.") and name not in self._known_ops:
-                close = get_close_matches(name, self._known_ops, n=1)
-                hint = f"did you mean '{close[0]}'?" if close else "declare it with --ops"
-                yield f"TensorFlow has no op '{name}'", hint
-            elif (
-                name and is_node and not is_expression(Operation(name, (), [Value("")]), self._ops)
-            ):
+            if not is_expression(Operation(name, (), [Value("")]), self._ops):
                 yield (
                     f"'{name}' is not a pure op, so the value view never has a node for it",
                     "match it in the statement view, or declare it pure with --ops",

@@ -8,12 +8,20 @@ from eqsat.egraph.placement import placement_files
 from eqsat.egraph.rulefiles import RuleFile, RuleOptions, all_files, built_in_files
 from eqsat.egraph.running import require_compiling
 from eqsat.egraph.saturation import Statistics
-from eqsat.egraph.views import SCHEMAS, View, borrowed, declared, files_in, with_foundations
-from eqsat.ir.core import Module, Operation
+from eqsat.egraph.views import (
+    SCHEMAS,
+    View,
+    borrowed,
+    claimed,
+    declared,
+    files_in,
+    with_foundations,
+)
+from eqsat.ir.core import Module, Operation, Syntax
 from eqsat.partition.offers import rule_files
 from eqsat.partition.problem import Options
 from eqsat.targets.tpu.passes.context import Settings
-from eqsat.targets.tpu.passes.registry import SATURATE, load_pass, passes_declaring
+from eqsat.targets.tpu.passes.registry import SATURATE, load_pass, names_of_passes, passes_declaring
 from eqsat.targets.tpu.passes.runner import Runner
 from eqsat.targets.tpu.passes.saturate import value_files
 
@@ -32,11 +40,8 @@ def compiled(options: RuleOptions) -> dict[View, list[RuleFile]]:
     if files_in("value", options):
         loaded["value"] = value_files(options)
     if files_in("statement", options):
-        eras = [
-            Runner([load_pass(SATURATE)], module, Settings(options)).files
-            for module in (_EMPTY, _EMPTY.replace(syntax=2020))
-        ]
-        loaded["statement"] = min(eras, key=lambda files: len(borrowed(files)))
+        module = _EMPTY.replace(syntax=era_named(options))
+        loaded["statement"] = Runner([load_pass(SATURATE)], module, Settings(options)).files
     if files_in("placement", options):
         loaded["placement"] = placement_files(rule_files(Options("free"), options), options)
     for files in loaded.values():
@@ -66,4 +71,26 @@ def passes_named(options: RuleOptions) -> list[str]:
     """The passes that fill the tables which the user's rules read, or else `-eqsat-saturate`."""
     schema = declared(built_in_files(SCHEMAS["statement"], options))
     missing = borrowed(files_in("statement", options)) - schema
-    return passes_declaring(missing, _EMPTY, options) or [SATURATE]
+    module = _EMPTY.replace(syntax=era_named(options))
+    return passes_declaring(missing, module, options) or [SATURATE]
+
+
+def era_named(options: RuleOptions) -> Syntax | None:
+    """2020, if the user's statement rules read a table that only the passes of 2020 have."""
+    if not (missing := borrowed(files_in("statement", options))):
+        return None
+    now, then = (
+        set[str]().union(*names_of_passes(_EMPTY.replace(syntax=era), options).values())
+        for era in (None, 2020)
+    )
+    return 2020 if missing & (then - now) else None
+
+
+def clashes(options: RuleOptions) -> dict[str, list[str]]:
+    """For each name of the user's statement rules that some passes declare, those passes."""
+    found: dict[str, list[str]] = {}
+    taken = claimed(files_in("statement", options))
+    for name, names in names_of_passes(_EMPTY, options).items() if taken else ():
+        for each in sorted(names & taken):
+            found.setdefault(each, []).append(name)
+    return found

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Literal, NamedTuple
@@ -12,14 +12,16 @@ from typing import Literal, NamedTuple
 from eqsat.egraph.forms import Rule, head, rules_in
 from eqsat.egraph.rulefiles import OWN, RuleFile
 from eqsat.egraph.saturation import Limits, Statistics
-from eqsat.egraph.views import ALGEBRA, View, files_in
+from eqsat.egraph.views import ALGEBRA, View
 from eqsat.fuzz.shards import draw, programs_for
 from eqsat.fuzz.shrink import shrink
 from eqsat.fuzz.target import Target
 from eqsat.ir.core import Module
-from eqsat.ir.diagnostics import Location, error_at
+from eqsat.ir.diagnostics import Location
+from eqsat.targets.tpu.passes.blame import most_of
 from eqsat.targets.tpu.passes.context import Settings
 from eqsat.targets.tpu.passes.registry import SATURATE
+from eqsat.workbench.campaigns import Tested, fuzz_files, fuzzed_targets
 from eqsat.workbench.instances import instance
 from eqsat.workbench.loading import compiled, passes_named, rerun
 from eqsat.workbench.patterns import Derivations
@@ -68,11 +70,14 @@ def check_rules(
     Rules in the statement view run beside `passes`, or else beside those whose tables they read.
     """
     loaded = compiled(settings.rules)
-    for file in files_in("placement", settings.rules)[:1]:
-        message = "placement rules state no equalities between values, so there is none to test"
-        help = "try them with `eqsat fuzz --partition --placement free --rules`"
-        raise error_at(Location(file.path), message, help)
     results: dict[Location, RuleResult] = {}
+    for target, files in fuzzed_targets(settings, passes).items():
+        results |= {
+            each.location: _result(each)
+            for each in fuzz_files(target, files, examples, seconds, seed)
+        }
+        if target.partition or target.syntax:
+            del loaded["placement" if target.partition else "statement"]
     for view, files in loaded.items():
         beside = [SATURATE] if view == "value" else list(passes) or passes_named(settings.rules)
         tester = _Tester(view, files, beside, settings, Random(seed))
@@ -80,6 +85,16 @@ def check_rules(
             if result.location not in results or result.counterexample is not None:
                 results[result.location] = result
     return list(results.values())
+
+
+def _result(tested: Tested) -> RuleResult:
+    name, location, fired, undecided, failure = tested
+    if failure is None:
+        return RuleResult(name, location, fired, undecided, None)
+    found = Counterexample(
+        (name,), failure.program, failure.outcome.output, failure.outcome.message
+    )
+    return RuleResult(name, location, fired, undecided, found)
 
 
 @dataclass
@@ -166,7 +181,7 @@ class _Tester:
             return is_fair and fails(candidate, innocent) and not fails(candidate, names)
 
         names = list(dict.fromkeys([rule.name for rule in self._rules]))
-        innocent = _most_of(names, lambda without: fails(program, without))
+        innocent = most_of(names, lambda without: fails(program, without))
         needed = [rule for rule in self._rules if rule.name not in (*innocent, *self._refuted)]
         guilty = [rule for rule in needed if "union" in map(head, rule.actions)] or needed
         # Deleting ops leaves their types as they are, so first look among fresh programs.
@@ -180,16 +195,3 @@ class _Tester:
 
 def _size(program: Module) -> int:
     return len(program.source.text)
-
-
-def _most_of(items: list[str], holds: Callable[[list[str]], bool]) -> list[str]:
-    """A subset for which `holds` is true, and to which no other item can be added."""
-    chosen: list[str] = []
-    pending = [items]
-    while pending:
-        part = pending.pop()
-        if holds([*chosen, *part]):
-            chosen += part
-        elif len(part) > 1:
-            pending += [part[: len(part) // 2], part[len(part) // 2 :]]
-    return chosen

@@ -54,9 +54,13 @@ class WhyNot(NamedTuple):
     location: Location
     conditions: Sequence[Condition]
     """Up to the first that matched nothing."""
+    remark: str = ""
+    """Why some of its matches had no effect."""
 
     def __str__(self) -> str:
-        if not self.conditions or self.conditions[-1].matches:
+        if self.remark:
+            verdict = f"matched, but {self.remark}"
+        elif not self.conditions or self.conditions[-1].matches:
             verdict = "matched; `eqsat explain --line` shows what its result costs"
         else:
             verdict = f"did not fire: nothing matches {self.conditions[-1].text}"
@@ -66,7 +70,8 @@ class WhyNot(NamedTuple):
 
     def record(self) -> dict[str, object]:
         conditions = [each._asdict() for each in self.conditions]
-        return {"rule": self.rule, "source": self.location._asdict(), "conditions": conditions}
+        place, remark = self.location._asdict(), {"remark": self.remark} if self.remark else {}
+        return {"rule": self.rule, "source": place, "conditions": conditions, **remark}
 
 
 def why_not(
@@ -113,7 +118,8 @@ def why_not(
         counts = [statistics.matches[probe] for probe in names]
         shown = [*counts, 0].index(0) + 1
         rows = [Condition(_show(c), n) for c, n in zip(conditions, counts, strict=True)]
-        answers.append(WhyNot(rule.name, rule.location, rows[:shown]))
+        remark = statistics.remarks.get(name, "") if all(counts) else ""
+        answers.append(WhyNot(rule.name, rule.location, rows[:shown], remark))
     return answers
 
 

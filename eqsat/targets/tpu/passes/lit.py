@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from eqsat.egraph.invalid import InvalidOutput
 from eqsat.ir.core import Syntax
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location
 from eqsat.ir.verifier import verify
@@ -25,6 +26,8 @@ class Outcome(NamedTuple):
     diagnostics: list[Diagnostic]
     complete: bool
     """Every part was transformed, or was refused as its comments expected."""
+    invalid: Sequence[str] = ()
+    """What the rules made, for each part for which the verifier rejected it."""
 
     @property
     def failed(self) -> bool:
@@ -57,6 +60,7 @@ def optimise_text(
     verify_diagnostics: bool = False,
 ) -> Outcome:
     outputs, diagnostics, complete = [], [], True
+    invalid: list[str] = []
     first_line = 1
     for part in _SEPARATOR.split(text) if split else [text]:
         found: list[Diagnostic] = []
@@ -68,13 +72,14 @@ def optimise_text(
             output = print_module(run_pipeline(module, passes, settings, syntax))
         except EqsatError as error:
             found += error.diagnostics
+            invalid += [error.output] if isinstance(error, InvalidOutput) and error.output else []
         if verify_diagnostics:
             found = _surprises(found, list(_expectations(part, name, first_line)))
         complete &= output is not None or (verify_diagnostics and not found)
         outputs.append(output or "")
         diagnostics += found
         first_line += part.count("\n")
-    return Outcome("\n// -----\n".join(outputs), diagnostics, complete)
+    return Outcome("\n// -----\n".join(outputs), diagnostics, complete, invalid)
 
 
 def _expectations(text: str, name: str, first_line: int) -> Iterator[_Expectation]:

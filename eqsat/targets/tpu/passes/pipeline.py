@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
+from eqsat.egraph.invalid import InvalidOutput
 from eqsat.egraph.rulefiles import RuleOptions
 from eqsat.egraph.views import views_of
 from eqsat.ir.core import Module, Syntax
@@ -12,7 +14,7 @@ from eqsat.ir.memory import deep_recursion
 from eqsat.ir.verifier import verify_cluster_results
 from eqsat.ops.calls import functions
 from eqsat.targets.tpu.analysis.releases import imported_before
-from eqsat.targets.tpu.passes.context import Settings
+from eqsat.targets.tpu.passes.context import Pass, Settings
 from eqsat.targets.tpu.passes.registry import (
     EXTRACT,
     HEAD_TAIL,
@@ -71,5 +73,15 @@ def run_pipeline(
     runner = Runner(loaded, module, settings)
     with deep_recursion():
         for each in loaded:
-            module = runner.run(each, module)
+            try:
+                module = runner.run(each, module)
+            except InvalidOutput as error:
+                from eqsat.targets.tpu.passes.blame import blame
+
+                blame(error, settings, partial(_run_alone, each, module))
+                raise
     return module
+
+
+def _run_alone(pass_: Pass, module: Module, settings: Settings) -> Module:
+    return Runner([pass_], module, settings).run(pass_, module)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from eqsat.egraph.rulefiles import RuleOptions, all_files, built_in_files
-from eqsat.egraph.views import declared
+from eqsat.egraph.views import claimed, declared, files_in
 from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import Location, error_at
 from eqsat.targets.tpu.passes.context import Pass
@@ -88,15 +88,22 @@ def load_pass(name: str) -> Pass:
     return found
 
 
+def names_of_passes(module: Module, options: RuleOptions) -> dict[str, set[str]]:
+    """What the rule files of each pass declare, in the module's era."""
+    return {n: declared(built_in_files(load_pass(n).files(module), options)) for n in PASSES}
+
+
 def passes_declaring(names: set[str], module: Module, options: RuleOptions) -> list[str]:
-    """Few passes whose rule files, in the module's era, declare those of `names` that any does."""
+    """Few passes whose rule files, in the module's era, declare those of `names` that any does.
+
+    One that declares a name which the user's files have for something else comes last.
+    """
     everywhere = names & declared(all_files(options._replace(files=(), edit=None)))
-    offers = {
-        name: declared(built_in_files(load_pass(name).files(module), options)) & everywhere
-        for name in (PASSES if everywhere else ())
-    }
+    own = names_of_passes(module, options) if everywhere else {}
+    offers = {name: own[name] & everywhere for name in own}
+    taken = claimed(files_in("statement", options)) if everywhere else set()
     chosen = []
-    while any(offers.values()):
-        chosen.append(max(offers, key=lambda name: len(offers[name])))
+    while useful := [name for name in offers if offers[name]]:
+        chosen.append(max(useful, key=lambda n: (taken.isdisjoint(own[n]), len(offers[n]))))
         offers = {name: offer - offers[chosen[-1]] for name, offer in offers.items()}
     return chosen

@@ -8,14 +8,16 @@ from eqsat.egraph.database import Snapshot
 from eqsat.egraph.decode import decode
 from eqsat.egraph.encode import encode
 from eqsat.egraph.extract import Extraction
+from eqsat.egraph.invalid import verified
+from eqsat.egraph.joint_rules import JointRules, may_be_joint
+from eqsat.egraph.lateness import late_rules
 from eqsat.egraph.rulefiles import RuleFile, built_in_files
-from eqsat.egraph.running import saturated
+from eqsat.egraph.running import require_compiling, saturated
 from eqsat.egraph.saturation import Stage, Stops
 from eqsat.egraph.views import SCHEMAS, borrowed, declared, files_in
 from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import Diagnostic, EqsatError
 from eqsat.ir.memory import collector_paused
-from eqsat.ir.verifier import verify
 from eqsat.targets.tpu.passes.context import Pass, PassContext, Settings
 from eqsat.targets.tpu.passes.registry import load_pass, passes_declaring
 
@@ -63,14 +65,42 @@ class Runner:
             encode(context.sites, context.facts)
         loaded, settings = files if self._is_built_in else self.files, self.settings
         stages = self._stages(files, context)
+        if may_be_joint(self._user_files):
+            loaded = self._with_chosen_matches(context, stages, bool(pass_.files(module)))
         run = saturated(loaded, settings.rules.disabled, context.facts, stages, settings.statistics)
         with run as (snapshot, stops):
             self._report(stops, module)
+            self._report_late_rules(stages, snapshot)
             self._raise_refusals(snapshot, context)
             result = self.decode(context, snapshot)
-        if result is not module:
-            verify(result)
-        return result
+        return module if result is module else verified(result)
+
+    def _with_chosen_matches(
+        self, context: PassContext, stages: list[Stage], has_own_rules: bool
+    ) -> list[RuleFile]:
+        """The files to run, once it is known which matches that rewrite several ops are applied."""
+        from eqsat.egraph.matches import choose_matches
+
+        disabled = self.settings.rules.disabled
+        require_compiling(self.files, disabled)
+        joint = JointRules(self.files, disabled)
+        if not joint.rules:
+            return self.files
+        with saturated(joint.offering(), disabled, context.facts, stages) as (snapshot, _):
+            extraction = self.extract(context, snapshot)
+            remarks = choose_matches(
+                joint.rules, extraction, context.sites, context.facts, has_own_rules
+            )
+        if self.settings.statistics is not None:
+            self.settings.statistics.remarks |= remarks
+        return joint.acting()
+
+    def _report_late_rules(self, stages: list[Stage], snapshot: Snapshot) -> None:
+        for late in late_rules(self.files, self.settings.rules.disabled, stages, snapshot.changes):
+            if self.settings.statistics is not None:
+                self.settings.statistics.remarks[late.rule] = late.remark
+            if late.warning not in self.settings.diagnostics:
+                self.settings.diagnostics.append(late.warning)
 
     @property
     def files(self) -> list[RuleFile]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from eqsat.egraph.invalid import verified
 from eqsat.egraph.rulefiles import RuleFile, RuleOptions, built_in_files
 from eqsat.egraph.sites import Sites
 from eqsat.egraph.value_extract import extract_cheapest
@@ -11,7 +12,6 @@ from eqsat.egraph.views import ALGEBRA, SCHEMAS, borrowed, declared, files_in
 from eqsat.extract.graph import reachable
 from eqsat.ir.core import Module, Operation
 from eqsat.ir.types import element_type
-from eqsat.ir.verifier import verify
 from eqsat.ops.forms import Form
 from eqsat.ops.table import MARKER, OpTable
 from eqsat.targets.tpu.passes.checked import checked_measures
@@ -89,8 +89,7 @@ def _rewrite_values(module: Module, settings: Settings) -> Module:
     if graph is None:
         return module
     result = extract_cheapest(module, graph, notes=settings.diagnostics)
-    verify(result)
-    return result
+    return verified(result)
 
 
 PASS = Pass((), lambda context: (), rewrite_values=_rewrite_values)
