@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from eqsat.partition.cost import CostModel as CostModel
     from eqsat.report.page import html_report as html_report
     from eqsat.semantics import check as check
+    from eqsat.semantics.concrete import evaluate as evaluate
+    from eqsat.semantics.custom import with_kernels as with_kernels
     from eqsat.workbench.api import check_rules as check_rules
     from eqsat.workbench.api import explain as explain
     from eqsat.workbench.api import lint_rules as lint_rules
@@ -48,6 +50,7 @@ _HOMES = {
     "check_rules": "workbench.api",
     "decode": "egraph.stored_reader",
     "encode": "egraph.stored",
+    "evaluate": "semantics.concrete",
     "explain": "workbench.api",
     "html_report": "report.page",
     "lint_rules": "workbench.api",
@@ -61,6 +64,7 @@ _HOMES = {
     "run_batch": "batch.api",
     "run_passes": "api",
     "why_not": "workbench.api",
+    "with_kernels": "semantics.custom",
 }
 
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 import argparse
 
 from eqsat.cli.numbers import count
+from eqsat.cli.op_options import add_op_options, ops_from
 from eqsat.files import read_module
-from eqsat.ops.declarations import load_ops
-from eqsat.ops.table import BUILT_IN_OPS
 from eqsat.semantics import Limits, Verdict, check
 
 _EXIT_STATUS = {Verdict.NO_DIFFERENCE: 0, Verdict.DIFFERENT: 1, Verdict.UNDECIDED: 3}
@@ -30,7 +29,7 @@ def main(arguments: list[str]) -> int:
         read_module(options.after),
         strict_order=options.strict_order,
         same_side=options.same_side,
-        ops=load_ops(options.ops) if options.ops else BUILT_IN_OPS,
+        ops=ops_from(options),
         seed=options.seed,
         limits=Limits(**{name: getattr(options, f"max_{name}") for name in _LIMITS}),
     )
@@ -49,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     add("after", metavar="AFTER", help="the rewritten program, or - for stdin")
     add("--strict-order", action="store_true", help="also keep the order of effects across sides")
     add("--same-side", action="store_true", help="let no op move between host and device")
-    add("--ops", metavar="FILE", help="declarations of your own ops")
+    add_op_options(add)
     add("--seed", type=int, default=0, metavar="N", help="picks the sample tensors")
     limits = parser.add_argument_group("limits")
     for name, default in Limits()._asdict().items():

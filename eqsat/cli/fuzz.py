@@ -168,7 +168,7 @@ def _write_failure(failure: Failure, options: argparse.Namespace) -> None:
     target, program, outcome, _ = failure
     digest = hashlib.sha256(f"{target.flags()}\n{program}".encode(errors="replace")).hexdigest()
     stem = os.path.join(options.out, f"{re.split(r'[^a-z-]', outcome.kind)[0]}-{digest[:8]}")
-    extra = [] if options.ops is None else [f"--ops={options.ops}"]
+    extra = [f"--{name}={path}" for name in ("ops", "kernels") if (path := vars(options)[name])]
     replay = f"eqsat fuzz {target.flags()} {shlex.join([*extra, f'--replay={stem}.mlir'])}"
     message = outcome.message.replace(PROGRAM, f"{stem}.mlir").replace(OUTPUT, f"{stem}.out")
     comments = "".join(f"// {line}\n" for line in f"{message}\nReplay: {replay}".splitlines())

@@ -10,11 +10,11 @@ from typing import NoReturn
 
 from eqsat.cli import paths
 from eqsat.cli.numbers import count, seconds
+from eqsat.cli.op_options import add_op_options, ops_from
 from eqsat.egraph.rulefiles import RuleOptions
 from eqsat.egraph.saturation import Limits, Statistics
 from eqsat.egraph.selection import UnknownRule, with_disabled
 from eqsat.files import write_text
-from eqsat.ops.table import BUILT_IN_OPS
 from eqsat.targets.tpu.passes.context import Settings
 from eqsat.targets.tpu.passes.registry import PASSES, pass_name, unknown_pass_message
 
@@ -94,7 +94,7 @@ def add_rule_options(
     add("--rules-dir", metavar="DIR", help="use this folder in place of the built-in rules")
     leave_out = "leave out a rule, the rules of a file, or those that a glob such as 'guard-*' fits"
     add("--disable-rule", action="append", default=[], metavar="NAME", help=leave_out)
-    add("--ops", metavar="FILE", help="declare the effects and devices of ops, in TOML")
+    add_op_options(add)
     add("--host-mesh", metavar="MESH", help="the CPU mesh that hosts DTensor's TPU mesh")
     add = parser.add_argument_group("limits on rules that need not end").add_argument
     for field, what in _LIMITS.items() if limits else ():
@@ -134,11 +134,7 @@ def settings_from(parser: argparse.ArgumentParser, options: argparse.Namespace) 
         rules = with_disabled(rules, options.disable_rule)
     except UnknownRule as error:
         parser.error(str(error))
-    ops = BUILT_IN_OPS
-    if options.ops is not None:
-        from eqsat.ops.declarations import load_ops
-
-        ops = load_ops(options.ops)
+    ops = ops_from(options)
     host_mesh = None
     if options.host_mesh is not None:
         from eqsat.ops.meshes import parse_host_mesh

@@ -90,8 +90,14 @@ def element_types(names: Iterable[str]) -> frozenset[str]:
 class OpTable:
     """TensorFlow's ops, overlaid with those that a user declared."""
 
-    def __init__(self, declared: Mapping[str, OpInfo] | None = None) -> None:
+    def __init__(
+        self,
+        declared: Mapping[str, OpInfo] | None = None,
+        kernels: Mapping[str, Callable[..., Any]] | None = None,
+    ) -> None:
         self.declared = dict(declared or {})
+        self.kernels = dict(kernels or {})
+        """What a user's ops compute, for the interpreter. `eqsat.with_kernels` adds them."""
 
     def __getitem__(self, name: str) -> OpInfo:
         """An op that nobody declared has unknown effects and no device kernel."""
@@ -99,7 +105,7 @@ class OpTable:
 
     def declaring(self, names: Iterable[str]) -> OpTable:
         """The same facts, as if a user had declared them of these ops."""
-        return OpTable({**self.declared, **{name: self[name] for name in names}})
+        return OpTable({**self.declared, **{name: self[name] for name in names}}, self.kernels)
 
     def has(self, name: str, trait: Trait) -> bool:
         return trait in self[name].traits

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -15,8 +15,11 @@ if TYPE_CHECKING:
 
 _LOCAL_HEIGHT = 4
 """How far above a mismatch a rewrite may still make up for it, before only the roots are tried."""
-_TEXT = ("tf.AsString", "tf.StringFormat", "tf.StringJoin", "tf.StringToHashBucket")
-"""Ops that give other results for other operands."""
+_FAITHFUL = re.compile(
+    r"tf\.(AsString|String(Format|Join|ToHashBucket\w*)|TensorList(PushBack|SetItem|FromTensor)"
+    r"|CrossReplicaSum)"
+)
+"""Ops whose meaning here is that other operands or attributes give other results."""
 
 
 class Equality:
@@ -32,8 +35,8 @@ class Equality:
         self._answers: dict[tuple[Term, Term], Counterexample | CannotDecide] = {}
         self._causes: dict[tuple[Term, Term], tuple[Term, Term]] = {}
         """For two terms that differ, the lowest place at which they do."""
-        self._aligned: dict[Term, tuple[Term, Term]] = {}
-        """Terms whose op the other program has in the same place, and the two of them."""
+        self._aligned: set[Term] = set()
+        """Terms whose op the other program has in the same place."""
         self.sampled = False
         """Two terms were taken to be equal because no input told them apart."""
 
@@ -119,33 +122,15 @@ class Equality:
         return None if found is None else found.input
 
     def _refuse_laws(self, unknown: Iterable[Term]) -> None:
-        """Made-up values show nothing if a law about the op could make the programs equal."""
+        """Made-up values show nothing, since a law about the op could make the programs equal."""
         for term in unknown:
-            name, pair = term.head.name, self._aligned.get(term)
-            is_op = name.startswith(("tf.", "mhlo.", UNFINISHED))
-            if is_op and not (pair and self._is_lawless(*pair)):
+            name = term.head.name
+            is_faithful = _FAITHFUL.fullmatch(name) or (
+                name == "tf.Add" and "string" in term.head.type
+            )
+            is_op = name.startswith(UNFINISHED) or "." in name
+            if is_op and not (is_faithful and term in self._aligned):
                 raise NoKernel(f"there is no kernel for {name}")
-
-    def _is_lawless(self, left: Term, right: Term) -> bool:
-        """Whether an op was given another attribute, or operands unrelated to those it had."""
-        from eqsat.semantics.plans import LINEAR, kernel_of
-
-        pairs = zip(left.arguments, right.arguments, strict=True)
-        changed = [(a.oldest(), b.oldest()) for a, b in pairs if a.oldest() is not b.oldest()]
-        if not changed:
-            # An attribute that only one spells out may have its default value.
-            texts = set(left.head.attributes) ^ set(right.head.attributes)
-            spelt = Counter(name for name, text in texts if text not in ("true", "false"))
-            return 1 not in spelt.values() or 2 in spelt.values()
-        (old, _), *others = changed
-        is_made_up = old in self._aligned and not kernel_of(old)
-        joins = left.head.name == "tf.Add" and "string" in left.head.type
-        if joins or left.head.name.startswith(_TEXT):
-            return True
-        if not others and (is_made_up or LINEAR.fullmatch(left.head.name)):
-            return True
-        was, now = map(_inputs, zip(*changed, strict=True))
-        return bool(was) != bool(now) or not (was <= now or now <= was)
 
     def _align(self, first: Term, second: Term) -> None:
         """Walks down both terms while they look alike, and unites what is equal on the way up."""
@@ -176,19 +161,10 @@ class Equality:
                 continue
             heights[left, right] = height
             if alike or (left.head.name, left.arguments) == (right.head.name, right.arguments):
-                self._aligned[left.oldest()] = self._aligned[right.oldest()] = left, right
+                self._aligned |= {left.oldest(), right.oldest()}
 
     def _unite(self, first: Term, second: Term, sampled: bool) -> None:
         self.sampled |= sampled and not (first.closed and second.closed)
         older, newer = (first, second) if first.number < second.number else (second, first)
         newer.same_as = older
         older.built_by = BOTH
-
-
-def _inputs(roots: Iterable[Term]) -> set[Term]:
-    seen, stack = set(), list(roots)
-    while stack:
-        if (term := stack.pop()) not in seen and not term.closed:
-            seen.add(term)
-            stack += term.arguments
-    return {term for term in seen if term.head.name == FREE}

@@ -6,7 +6,7 @@ import functools
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -272,6 +272,7 @@ _NUMERIC: dict[str, Kernel] = {
     "tf.Cast": _cast,
     "tf.Cumprod": _scan(np.cumprod, 1),
     "tf.Cumsum": _scan(np.cumsum, 0),
+    "tf.L2Loss": lambda head, x: np.square(x, dtype=np.float64, order="C").sum() / 2,
     "tf.LeakyRelu": _leaky_relu,
     "tf.LogSoftmax": _log_softmax,
     "tf.Max": _reduction(tensors.largest),
@@ -282,6 +283,7 @@ _NUMERIC: dict[str, Kernel] = {
     "tf.Softmax": _softmax,
     "tf.Sum": _reduction(_sum),
     "tf.ToBool": lambda head, x: x != 0 if x.ndim == 0 else x.size > 0,
+    "tf.Where": lambda head, x: np.argwhere(x),
     "mhlo.compare": _compare,
     "mhlo.convert": _cast,
 }
@@ -416,12 +418,19 @@ def _assemble(head: Head, *pieces: Array) -> Any:
     return whole
 
 
+def wraps_round(head: Head, operands: Sequence[Array]) -> bool:
+    """Whether the op is a gather with an index that the host would refuse."""
+    if head.name not in ("tf.Gather", "tf.GatherV2"):
+        return False
+    x, indices, *axis = operands
+    return bool(((indices < 0) | (indices >= x.shape[axis[0].item() if axis else 0])).any())
+
+
 def _fails(test: Head, *operands: Array) -> bool:
     """Whether the host's kernel of an op stops at these operands."""
     name = test.text("op")
     if name.startswith("tf.Gather"):
-        x, indices, *axis = operands
-        return bool(((indices < 0) | (indices >= x.shape[axis[0].item() if axis else 0])).any())
+        return wraps_round(head(name), operands)
     if name in _ARITHMETIC:
         bad = operands[-1] < 0 if name == "tf.Pow" else operands[-1] == 0
         return bool(bad.any()) and np.broadcast(*operands).size > 0
@@ -468,6 +477,7 @@ _STRUCTURAL: dict[str, Kernel] = {
     "tf.Tile": _tile,
     "tf.Transpose": lambda head, x, order: x.transpose(_list(order)),
     "tf.Unpack": _unpack,
+    "tf.XlaSharding": lambda head, x: x,
     "mhlo.reshape": lambda head, x: x.reshape(Sample("any", 0, sizes=(-1,)).shape(head.type)),
     "mhlo.select": lambda head, *operands: np.where(*operands),
 }
@@ -485,6 +495,8 @@ def kernel_for(head: Head, operand_types: list[str]) -> Kernel | None:
         return None
     if head.name == "tf.Bitcast" and "bf16" in elements:
         return None
+    if head.kernel:
+        return functools.partial(head.kernel, head)
     if not products.is_covered(head):
         return None
     if head.name in _NUMERIC:

@@ -22,7 +22,10 @@ _MEANINGLESS = frozenset(
 
 
 def meaningful_attributes(op: Operation, ops: OpTable = BUILT_IN_OPS) -> Attributes:
-    """An attribute that has its default value counts as absent."""
+    """An attribute that has its default value counts as absent, but to a user's kernel."""
+    if op.name in ops.kernels:
+        given = {**ops[op.name].defaults, **op.attributes}
+        return tuple(sorted(each for each in given.items() if each[0] not in _MEANINGLESS))
     if not op.attributes:
         return ()
     defaults = ops[op.name].defaults

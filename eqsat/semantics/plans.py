@@ -39,8 +39,8 @@ _FLAT = re.compile(r"tf\.(Floor\w*|Ceil|Round|Rint|\w*(Div|Mod)|Bitwise\w+|Exp|T
 """Other ops that give one value for a range of operands."""
 _SUMMING = (*products.PRODUCTS, *products.POOLS)
 _BOUNDING = (*_CLAMPS, "tf.Abs", "tf.FloorMod", "tf.Mod")
-LINEAR = re.compile(r"tf\.(\w*MatMul\w*|\w*Conv[23][Dd]\w*|BiasAdd|Einsum)|mhlo\.dot\w*")
-"""Ops whose results can be any number, and change with each operand."""
+_LINEAR = re.compile(r"tf\.(\w*MatMul\w*|\w*Conv[23][Dd]\w*|BiasAdd|Einsum)|mhlo\.dot\w*")
+"""Ops whose results can be any number."""
 
 
 def kernel_of(term: Term) -> kernels.Kernel | None:
@@ -136,7 +136,7 @@ class Plan:
             for term, _, arguments in self.inner
             if term.head.name in _BOUNDING and (term.built_by != BOTH or term in roots)
             for each in arguments
-            if each.arguments and each.built_by == BOTH and not LINEAR.fullmatch(each.head.name)
+            if each.arguments and each.built_by == BOTH and not _LINEAR.fullmatch(each.head.name)
         )
         self.made_up = (
             *(t for t, kernel, _ in self.inner if not kernel and t.built_by != BOTH),

@@ -104,7 +104,8 @@ class Step:
             attributes += (("results", str(len(op.results))),)
         result_types = [value.type for value in op.results] or [""]
         self.heads: list[Head] = [
-            head(name, type, attributes, index) for index, type in enumerate(result_types)
+            head(name, type, attributes, index, table.kernels.get(op.name))
+            for index, type in enumerate(result_types)
         ]
 
     def _action(self, listed_pure: bool) -> Action:
@@ -184,6 +185,10 @@ class Program:
 
 def is_private(function: Operation) -> bool:
     return as_string(function.attributes.get("sym_visibility")) in ("private", "nested")
+
+
+def is_forwarding(name: str) -> bool:
+    return name in _FORWARDING
 
 
 def is_token(type: str) -> bool:

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from eqsat.ir.core import Operation
-from eqsat.ir.diagnostics import Diagnostic, Location
+from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location
 
 _MOST_SHOWN = 10
 
@@ -111,7 +111,11 @@ class CannotDecide(Exception):
 
 
 class NoKernel(CannotDecide):
-    """Two terms differ in a way that a law about an op without a kernel might explain."""
+    """The answer depends on an op without a kernel. The text names it."""
+
+
+class BadKernel(EqsatError):
+    """A user's kernel went wrong, which says nothing about the programs."""
 
 
 def _shorten(lines: list[str]) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 from weakref import WeakValueDictionary
 
 from eqsat.ir import types
@@ -37,6 +38,8 @@ class Head:
     type: str
     attributes: Attributes
     index: int
+    kernel: Callable[..., Any] | None
+    """A user's kernel for the op."""
 
     def text(self, attribute: str) -> str:
         return dict(self.attributes).get(attribute, "")
@@ -52,11 +55,17 @@ class Head:
         return self.text(attribute) == "true"
 
 
-_HEADS: WeakValueDictionary[tuple[str, str, Attributes, int], Head] = WeakValueDictionary()
+_HEADS: WeakValueDictionary[tuple[Any, ...], Head] = WeakValueDictionary()
 
 
-def head(name: str, type: str = "", attributes: Attributes = (), index: int = 0) -> Head:
-    key = (name, type, attributes, index)
+def head(
+    name: str,
+    type: str = "",
+    attributes: Attributes = (),
+    index: int = 0,
+    kernel: Callable[..., Any] | None = None,
+) -> Head:
+    key = (name, type, attributes, index, kernel)
     found = _HEADS.get(key)
     if found is None:
         found = _HEADS[key] = Head(*key)

@@ -17,6 +17,7 @@ from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.diagnostics import EqsatError
 from eqsat.ir.memory import deep_recursion
 from eqsat.semantics import Verdict, check
+from eqsat.semantics.results import BadKernel
 from eqsat.syntax import parse, print_module
 from eqsat.targets.tpu.passes.context import PassContext, Settings
 from eqsat.targets.tpu.passes.registry import load_pass
@@ -83,6 +84,8 @@ def _compare(before: Module, after: Module, settings: Settings) -> Trial:
         return Trial()
     try:
         result = check(parse(first, BEFORE), parse(second, AFTER), ops=settings.ops)
+    except BadKernel:
+        raise
     except EqsatError as error:
         return Trial(Counterexample((), first, second, str(error)))
     fault = Counterexample((), first, second, str(result.findings[0])) if result.findings else None

@@ -141,12 +141,12 @@ def test_equal_samples_are_no_proof():
         ("Digamma(Neg(x))", "Neg(Digamma(x))", Verdict.UNDECIDED),
         ("BesselI0e(Neg(x))", "BesselI0e(x)", Verdict.UNDECIDED),
         ("Igamma(x, y)", "Igamma(y, x)", Verdict.UNDECIDED),
-        ("Relu(L2Loss(x))", "L2Loss(x)", Verdict.UNDECIDED),
+        ("Relu(BesselI0e(x))", "BesselI0e(x)", Verdict.UNDECIDED),
         ("Cosh(Neg(x))", "Cosh(x)", Verdict.NO_DIFFERENCE),
         ("Erf(Neg(x))", "Neg(Erf(x))", Verdict.NO_DIFFERENCE),
-        ("Digamma(x)", "Digamma(y)", Verdict.DIFFERENT),
-        ("L2Loss(Digamma(x))", "L2Loss(Digamma(2.0))", Verdict.DIFFERENT),
-        ("BiasAdd(Neg(x), y)", "BiasAdd(x, y)", Verdict.DIFFERENT),
+        ("Digamma(x)", "Digamma(y)", Verdict.UNDECIDED),
+        ("L2Loss(Digamma(x))", "L2Loss(Digamma(2.0))", Verdict.UNDECIDED),
+        ("Sub(Digamma(x), y)", "AddV2(Digamma(x), y)", Verdict.DIFFERENT),
     ],
 )
 def test_made_up_results_show_nothing_that_a_law_could_explain(before, after, verdict):
@@ -156,9 +156,9 @@ def test_made_up_results_show_nothing_that_a_law_could_explain(before, after, ve
 
 
 @pytest.mark.parametrize(
-    ("flags", "verdict"), [("alpha = 0.3 : f32", Verdict.DIFFERENT), ("", Verdict.UNDECIDED)]
+    ("flags", "verdict"), [("alpha = 0.3 : f32", Verdict.UNDECIDED), ("", Verdict.NO_DIFFERENCE)]
 )
-def test_an_absent_attribute_may_be_the_default(flags, verdict):
+def test_an_absent_attribute_is_the_default(flags, verdict):
     before, after = (
         main(op("LRN", "F -> F", "%x", to="%r", attributes=each), "F")
         for each in ("alpha = 1.0 : f32", flags)

@@ -245,6 +245,9 @@ def cases():
         yield name, [whole(2, 3, 7)], {}
         yield name, [np.float32([[-np.inf, 1, 1e30], [1, 2, -1e30]])], {}
         yield name, [whole(2, 0)], {}
+    yield "L2Loss", [whole(3, 4)], {}
+    yield "Where", [p], {}
+    yield "Where", [x], {}
     yield "LeakyRelu", [x], {}
     yield "LeakyRelu", [x], {"alpha": -1.5}
     yield "Sum", [np.float32([[-0.0], [0.0]]), ints(1)], {}
@@ -297,7 +300,7 @@ CASES, FAILURES = list(cases()), list(failures())
 
 def test_every_kernel_has_a_case():
     names = {name.removeprefix("tf.") for name in kernels.INTERPRETED if name.startswith("tf.")}
-    assert names - {name for name, _, _ in CASES} == {"Const"}
+    assert names - {name for name, _, _ in CASES} == {"Const", "XlaSharding"}
 
 
 def theirs(name, operands, options):

@@ -183,4 +183,4 @@ def test_dropping_an_attribute_matters_unless_it_had_its_default(attribute, expe
         main(op("MatrixTriangularSolve", "F, F -> F", "%x", "%y", to="%r", attributes=text), "F")
         for text in (attribute, "")
     )
-    assert kinds(before, after) == expected
+    assert compare(before, after).proven == (not expected)
