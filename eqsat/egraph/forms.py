@@ -85,7 +85,8 @@ def rewritten(file: RuleFile, change: Callable[[Form], list[Term] | None]) -> Ru
             pieces += [file.text[position : form.start], text, lines[text.count("\n") :]]
             position = form.end
     text = "".join([*pieces, file.text[position:]])
-    return parse_rules(file.path, text.encode(errors="replace"))._replace(is_users=file.is_users)
+    changed = parse_rules(file.path, text.encode(errors="replace"))
+    return changed._replace(is_users=file.is_users, written=file.written or file.text)
 
 
 def head(term: Term) -> str:

@@ -29,7 +29,10 @@ def late_rules(
         return []
     last = {name: number for number, stage in enumerate(stages) for name in stage.rulesets}
     rules = [(f, r) for f in files for r in f.rules if r.ruleset in last and r.name not in disabled]
-    tables = {table.name for table in tables_in(files) if table.kind != "constructor"}
+    # A list is read when the output is written, whatever rules may have looked at it.
+    tables = {
+        t.name for t in tables_in(files) if t.kind != "constructor" and "List" not in t.columns
+    }
     # A table that built-in rules go on filling is meant to be read before it is complete.
     filled: dict[str, int] = {}
     for file, rule in rules:

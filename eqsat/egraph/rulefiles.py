@@ -77,6 +77,8 @@ class RuleFile(NamedTuple):
     is_users: bool = False
     is_edited: bool = False
     """It stands in for a built-in file, and differs from it."""
+    written: str = ""
+    """The author's text, if a tool has rewritten the file line by line."""
 
     @property
     def rulesets(self) -> list[str]:
@@ -87,7 +89,10 @@ class RuleFile(NamedTuple):
         return [form for form in self.forms if form.head in RULE_HEADS]
 
     def locate(self, offset: int) -> Location:
-        return Source(self.path, self.text).locate(offset)
+        place = Source(self.path, self.text).locate(offset)
+        lines = self.written.split("\n") if self.written else []
+        line = "".join(lines[place.line - 1 : place.line]).rstrip("\r")
+        return place._replace(text=line, column=min(place.column, len(line))) if line else place
 
 
 def rules_directory(options: RuleOptions) -> str:

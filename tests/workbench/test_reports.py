@@ -48,9 +48,13 @@ def test_the_exception_holds_the_output_and_the_rules():
     ("rules", "message"),
     [
         ('\n(rule ((op s "tf.Erf" _)) ((union (Val 999) (Val s))))', "2:1: error: the rule"),
+        (
+            '(rewrite (Op1 "tf.Erf" x a t) (Op1 "func.call" x a t)) (set (price "tf.Erf") 5)',
+            "1:1: error: the rule '<rules>:1' made invalid output: 'func.call'",
+        ),
         ("(union (Source 1) (Erased 1))", "1:1: error: a fact of this file made invalid output"),
     ],
-    ids=["no module", "a fact"],
+    ids=["no module", "a value rule", "a fact"],
 )
 def test_other_nonsense_is_laid_at_the_file(rules, message):
     with pytest.raises(eqsat.InvalidOutput, match=f"^<rules>:{message}"):

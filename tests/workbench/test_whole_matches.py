@@ -139,3 +139,10 @@ def test_a_match_overlaps_one_inside_an_op_that_it_drops():
     rules = pair("R", "D", ERASE_A, ERASE_B)
     rules += f'(rule ((op a "t.B" _) (op b "t.A" _)) ({" ".join(FUSE)}))'
     assert letters(body, rules) == "A"
+
+
+def test_a_message_quotes_the_rule_as_it_was_written():
+    rules = pair("A", "B", *FUSE, '(panic "stop")')
+    with pytest.raises(eqsat.EqsatError) as raised:
+        letters(ops("AB"), rules)
+    assert raised.value.diagnostics[0].location == ("<rules>", 1, 1, rules.rstrip())
