@@ -19,7 +19,7 @@ COMMANDS = {
     "check": "look for a difference in meaning between two modules",
     "fuzz": "check passes and rules on random programs",
     "batch": "transform many files, here or on a Dask cluster",
-    "rules": "list, lint and test rules",
+    "rules": "list, lint and test rules, and show their tables",
     "explain": "say which rules made an op, or why one did not fire",
     "encode": "print a module as an egglog program",
     "decode": "read such a program back",
