@@ -32,9 +32,11 @@ if TYPE_CHECKING:
     from eqsat.semantics.custom import with_kernels as with_kernels
     from eqsat.workbench.api import check_rules as check_rules
     from eqsat.workbench.api import explain as explain
+    from eqsat.workbench.api import extract_egraph as extract_egraph
     from eqsat.workbench.api import lint_rules as lint_rules
     from eqsat.workbench.api import list_rules as list_rules
     from eqsat.workbench.api import rule_tables as rule_tables
+    from eqsat.workbench.api import serialize_egraph as serialize_egraph
     from eqsat.workbench.api import why_not as why_not
 
 # Each name is imported when it is first used, so that a command pays only for what it needs.
@@ -52,6 +54,7 @@ _HOMES = {
     "encode": "egraph.stored",
     "evaluate": "semantics.concrete",
     "explain": "workbench.api",
+    "extract_egraph": "workbench.api",
     "html_report": "report.page",
     "lint_rules": "workbench.api",
     "list_rules": "workbench.api",
@@ -63,6 +66,7 @@ _HOMES = {
     "rule_tables": "workbench.api",
     "run_batch": "batch.api",
     "run_passes": "api",
+    "serialize_egraph": "workbench.api",
     "why_not": "workbench.api",
     "with_kernels": "semantics.custom",
 }

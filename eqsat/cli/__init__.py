@@ -21,6 +21,7 @@ COMMANDS = {
     "batch": "transform many files, here or on a Dask cluster",
     "rules": "list, lint and test rules, and show their tables",
     "explain": "say which rules made an op, or why one did not fire",
+    "extract": "find the cheapest terms of an e-graph in JSON",
     "encode": "print a module as an egglog program",
     "decode": "read such a program back",
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import sys
 from collections.abc import Sequence
 
@@ -14,7 +15,8 @@ from eqsat.files import read_module, write_text
 from eqsat.ir.diagnostics import Location, error_at
 from eqsat.targets.tpu.passes.registry import SATURATE
 from eqsat.workbench import drawing
-from eqsat.workbench.explain import Explanation, explanations, select
+from eqsat.workbench.explain import Explanation, egraph_of, explanations, select
+from eqsat.workbench.loading import rerun
 from eqsat.workbench.statistics import as_json
 from eqsat.workbench.why_not import WhyNot, why_not
 
@@ -35,6 +37,7 @@ def build_parser() -> shared.Parser:
     add("--json", action="store_true", help="write JSON")
     add("--draw", metavar="FILE", help="draw the e-graph around the first op, as .dot or .svg")
     add("--depth", type=numbers.count, default=drawing.DEPTH, help="to draw (default %(default)s)")
+    add("--egraph", metavar="FILE", help="write the e-graph as JSON, for `eqsat extract`")
     partition.add_job_options(parser, "explain `eqsat partition` instead of passes")
     shared.add_syntax(parser)
     shared.add_rule_options(parser)
@@ -55,6 +58,9 @@ def main(arguments: list[str]) -> int:
         if options.why_not not in names:
             parser.error(unknown_rule_message(options.why_not, names))
     passes = partition.job_from(parser, options) or [SATURATE]
+    named = options.passes or [SATURATE]
+    if options.egraph is not None and (options.partition or SATURATE not in named):
+        parser.error(f"--egraph writes the e-graph of -{SATURATE}, so it needs that pass")
     module = read_module(options.file)
     shown: Sequence[WhyNot | Explanation]
     if options.why_not is not None:
@@ -71,6 +77,9 @@ def main(arguments: list[str]) -> int:
         if options.draw is not None:
             _draw(found, options, here)
         key, shown = "ops", found
+    if options.egraph is not None:
+        egraph = egraph_of(module, named, rerun(settings, None), options.syntax)
+        write_text(options.egraph, json.dumps(egraph, indent=1) + "\n")
     if options.json:
         text = as_json("explanation", **{key: [each.record() for each in shown]})
     else:

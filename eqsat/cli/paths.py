@@ -14,7 +14,13 @@ _READ = {
     "cost_model": "--cost-model",
     "replay": "--replay",
 }
-_WRITTEN = {"output": "-o", "report": "--report", "stats_json": "--stats-json", "draw": "--draw"}
+_WRITTEN = {
+    "output": "-o",
+    "report": "--report",
+    "stats_json": "--stats-json",
+    "draw": "--draw",
+    "egraph": "--egraph",
+}
 _FOLDERS = {"out": "--out", "rules_dir": "--rules-dir"}
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from eqsat.egraph.database import Database, Progress, Snapshot, Step
 from eqsat.egraph.native import seconds_of
 from eqsat.egraph.rulefiles import OWN, may_not_end
+from eqsat.extract.graph import Rooted
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location, error_at
 
 _BATCH = 256
@@ -100,6 +101,13 @@ class Iteration(NamedTuple):
     rows: int
 
 
+class Outcome(NamedTuple):
+    """Of one extraction from the value view."""
+
+    cost: int
+    proven_optimal: bool
+
+
 class Statistics:
     """What the rules did, summed over any number of runs."""
 
@@ -111,6 +119,9 @@ class Statistics:
         """Whether to fill `iterations`, which slows the rules down."""
         self.iterations: list[Iteration] = []
         self.stops: list[Stop] = []
+        self.extractions: list[Outcome] = []
+        self.graphs: list[Rooted] | None = None
+        """If a list, it receives what the extractor is given for each block."""
         self.user_rules: set[str] = set()
         self.remarks: dict[str, str] = {}
         """For a rule of a user's, why some of its matches had no effect."""
@@ -138,6 +149,7 @@ class Statistics:
             self.seconds[name] += seconds
         self.iterations += other.iterations
         self.stops += other.stops
+        self.extractions += other.extractions
         self.user_rules |= other.user_rules
         self.remarks |= other.remarks
 

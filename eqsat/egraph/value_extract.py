@@ -13,17 +13,20 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from eqsat.egraph.saturation import Outcome, Statistics
 from eqsat.egraph.sites import captured
 from eqsat.egraph.value_graph import Node, ValueGraph
-from eqsat.extract.exact import exact
+from eqsat.extract import graph as plain
 from eqsat.extract.graph import needed
 from eqsat.extract.greedy import greedy, tree_cost
+from eqsat.extract.search import cheapest
 from eqsat.ir.core import Block, Module, Operation, Region, Value
 from eqsat.ir.diagnostics import Diagnostic
 from eqsat.ir.structure import ISOLATED
 
-_NODES_IN_A_BLOCK, _NODES_FOR_AN_OP = 2048, 8
-"""If a block has more, only the most promising nodes of each class go to the exact extractor."""
+_WORK_IN_A_BLOCK, _WORK_FOR_AN_OP = 400_000, 1000
+_TIE = 8
+"""Freeing an op outside the block counts for this many ops that stay as they were written."""
 
 
 class Choice(NamedTuple):
@@ -41,28 +44,36 @@ def extract_cheapest(
     graph: ValueGraph,
     choices: dict[Operation, Choice] | None = None,
     notes: list[Diagnostic] | None = None,
+    statistics: Statistics | None = None,
 ) -> Module:
     """The cheapest form of each block, with shared work counted once and unused ops dropped.
 
     A node costs 1 unless a rule says otherwise. At equal cost an op stays as it was written.
     `choices` is filled in, and `notes` is told of the first block that is not proven cheapest.
     """
-    rewriter = _Rewriter(module, graph, choices)
+    rewriter = _Rewriter(module, graph, choices, statistics.graphs if statistics else None)
     result = module.replace(op=rewriter.operation(module.op))
+    if statistics is not None:
+        statistics.extractions.append(Outcome(rewriter.total, not rewriter.unproven))
     if notes is not None and rewriter.unproven:
-        op, limit = rewriter.unproven[0]
-        message = f"the result is not proven cheapest: extraction stopped at {limit}"
-        notes.append(Diagnostic(module.locate(op), message, "note"))
+        message = "the result is not proven cheapest: extraction stopped at the limit on work"
+        notes.append(Diagnostic(module.locate(rewriter.unproven[0]), message, "note"))
     return result
 
 
 class _Rewriter:
     def __init__(
-        self, module: Module, graph: ValueGraph, choices: dict[Operation, Choice] | None
+        self,
+        module: Module,
+        graph: ValueGraph,
+        choices: dict[Operation, Choice] | None,
+        graphs: list[plain.Rooted] | None,
     ) -> None:
         self.graph = graph
         self.choices = choices
-        self.unproven: list[tuple[Operation, str]] = []
+        self.graphs = graphs
+        self.total = 0
+        self.unproven: list[Operation] = []
         self.uses = cache(lambda: Counter([v for op in module.op.walk() for v in op.operands]))
         self.contenders = cache(self._contenders)
         self.in_scope: dict[int, Value] = {}
@@ -100,7 +111,8 @@ class _Rewriter:
             self._offer(op.results)
             ops.append(copy)
         has_choice = any(len(graph.nodes[graph.class_of[value]]) > 1 for value in pure)
-        if has_choice or (pure and self.choices is not None):
+        is_watched = self.choices is not None or self.graphs is not None
+        if is_selected := has_choice or (pure and is_watched):
             ops = _Selection(self, ops, pure).cheapest(owner)
         while len(self.in_scope) > size:
             self.in_scope.popitem()
@@ -109,6 +121,8 @@ class _Rewriter:
             if not op.results or op.results[0] not in pure or op.results[0] in self._used:
                 self._used.update(op.operands)
                 kept.append(op)
+                if not is_selected and op.results and op.results[0] in pure:
+                    self.total += self.cost(graph.node_of[pure[op.results[0]]])
         return Block(block.arguments, kept[::-1])
 
     def _offer(self, values: Sequence[Value]) -> None:
@@ -128,7 +142,7 @@ class _Rewriter:
 
 class _Option(NamedTuple):
     children: Sequence[int] = ()
-    cost: float = 0
+    cost: int = 0
     node: Node | None = None
     """None for a value from outside the block, and for an op that is no expression."""
 
@@ -153,15 +167,30 @@ class _Selection:
 
     def cheapest(self, owner: Operation) -> list[Operation]:
         graph = self._translate(self._rewriter.contenders)
-        written = needed({c: nodes[0] for c, nodes in enumerate(graph) if nodes}, self._roots)
-        limit, room = "", _NODES_IN_A_BLOCK + _NODES_FOR_AN_OP * len(self._ops)
-        if sum(map(len, graph)) > room:
-            limit, graph = "the limit on a block's nodes", self._narrowed(graph, room)
-        chosen, cost, stop = exact(graph, self._roots)
-        if limit or stop:
-            self._rewriter.unproven.append((owner, limit or stop))
-        is_cheaper = cost < math.fsum([option.cost for option in written.values()])
-        return self._emit(chosen if is_cheaper else written)
+        if self._rewriter.graphs is not None:
+            labelled = [[self._labelled(c, each) for each in ns] for c, ns in enumerate(graph)]
+            self._rewriter.graphs.append((labelled, self._roots))
+        work = _WORK_IN_A_BLOCK + _WORK_FOR_AN_OP * len(self._ops)
+        tied = self._with_ties(graph)
+        written = needed({c: nodes[0] for c, nodes in enumerate(tied) if nodes}, self._roots)
+        found, _, limit = cheapest(tied, self._roots, work, written)
+        chosen = {c: graph[c][tied[c].index(option)] for c, option in found.items()}
+        if limit:
+            # It may be only the ties that are hard to settle.
+            chosen, _, limit = cheapest(graph, self._roots, 2 * work, chosen)
+        if limit:
+            self._rewriter.unproven.append(owner)
+        self._rewriter.total += sum([option.cost for option in chosen.values()])
+        return self._emit(chosen)
+
+    def _labelled(self, eclass: int, option: _Option) -> plain.Node:
+        if option.node is not None:
+            label = option.node.name
+        elif eclass < len(self._ops):
+            label = self._ops[eclass].name
+        else:
+            label = self._rewriter.in_scope[self._numbers[eclass]].name or "%?"
+        return plain.Node(option.children, option.cost, label)
 
     def _class(self, number: int) -> int:
         if (value := self._rewriter.in_scope.get(number)) in self._position:
@@ -171,9 +200,7 @@ class _Selection:
         return eclass
 
     def _translate(self, nodes_of: Callable[[int], list[Node]]) -> list[list[_Option]]:
-        """Ties go to the form that frees an op outside the block, and then to the written one."""
         rewriter, values = self._rewriter, self._rewriter.graph
-        tie = 1 / (len(values.nodes) + 1)
         graph: list[list[_Option]] = []
         previous: list[int] = []
         while (eclass := len(graph)) < len(self._ops) + len(self._classes):
@@ -183,32 +210,39 @@ class _Selection:
                 graph.append([_Option([*previous, *[c for c in used if c in self._origins]])])
                 previous = [eclass]
             elif eclass not in self._origins and number in rewriter.in_scope:
-                value = rewriter.in_scope[number]
-                is_freed = bool(values.nodes[number]) and rewriter.uses()[value] == 1
-                graph.append([_Option((), tie * is_freed)])
+                graph.append([_Option()])
             else:
                 written = [values.node_of[self._origins[eclass]]] if eclass in self._origins else []
                 graph.append([])
                 for node in dict.fromkeys([*written, *nodes_of(number)]):
-                    cost = rewriter.cost(node) + tie / 8 * (node not in written)
+                    cost = rewriter.cost(node)
                     graph[-1].append(_Option([*map(self._class, node.operands)], cost, node))
         return graph
+
+    def _with_ties(self, graph: list[list[_Option]]) -> list[list[_Option]]:
+        """Ties go to the form that frees an op outside the block, and then to the written one."""
+        rewriter, unit = self._rewriter, _TIE * len(graph) + 1
+
+        def tie(eclass: int, index: int, node: Node | None) -> int:
+            if node is not None:
+                return index > 0 or eclass not in self._origins
+            if (number := self._numbers.get(eclass)) is None or not rewriter.graph.nodes[number]:
+                return 0
+            return _TIE * (rewriter.uses()[rewriter.in_scope[number]] == 1)
+
+        return [
+            [
+                _Option(n.children, n.cost * unit + tie(c, i, n.node), n.node)
+                for i, n in enumerate(ns)
+            ]
+            for c, ns in enumerate(graph)
+        ]
 
     def _tree_costs(self, graph: list[list[_Option]], shared: set[int]) -> dict[int, float]:
         """What each class costs if those in `shared` are paid for."""
         paid = shared.union(self._roots)
         cut = [[_Option()] if c in paid else nodes for c, nodes in enumerate(graph)]
         return dict.fromkeys(range(len(graph)), math.inf) | greedy(cut, tree_cost)[1]
-
-    def _narrowed(self, graph: list[list[_Option]], room: int) -> list[list[_Option]]:
-        uses, width = self._rewriter.uses(), max(room // len(graph), 1)
-        costs = self._tree_costs(graph, {c for v, c in self._position.items() if uses[v] > 1})
-        narrow = []
-        for c, nodes in enumerate(graph):
-            first = c < len(self._ops)
-            best = heapq.nsmallest(width, nodes[first:], key=lambda n: tree_cost(0, n, costs))
-            narrow.append(nodes[:first] + best)
-        return narrow
 
     def _emit(self, chosen: dict[int, _Option]) -> list[Operation]:
         """An op keeps its place, unless its operands come later or its first user earlier."""

@@ -1,26 +1,18 @@
-"""The exact extractor: the cheapest choice without a cycle, with shared work counted once."""
+"""Extraction as an integer program, for a caller with rows of its own. No cost is negative."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Generic, NamedTuple
+from typing import Generic
 
-from eqsat.extract.graph import Cycles, Graph, N, NoTerm, needed, reachable
+from eqsat.extract.graph import Cycles, Extraction, Graph, N, NoTerm, needed, reachable
 from eqsat.extract.greedy import greedy, tree_cost
 from eqsat.extract.program import WORK, Program
 
 _MOST_ROUNDS = 30
 """How often the cycles of a solution are ruled out, and the program is solved again."""
-
-
-class Extraction(NamedTuple, Generic[N]):
-    choices: dict[int, N]
-    """For the classes that the roots need, each after its children."""
-    cost: float
-    limit: str = ""
-    """What kept the search from proving that no choice is cheaper, if anything did."""
 
 
 class Exact(Generic[N]):
@@ -140,7 +132,3 @@ class Exact(Generic[N]):
             return own + sum([ranks[child] for child in node.children])
 
         return greedy(self.graph, distance)[0]
-
-
-def exact(graph: Graph[N], roots: Sequence[int], work: int = WORK) -> Extraction[N]:
-    return Exact(graph, roots, work).solve()

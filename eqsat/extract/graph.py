@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from fractions import Fraction
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 
 class Priced(Protocol):
@@ -25,7 +27,18 @@ class Node(NamedTuple):
 N = TypeVar("N", bound=Priced)
 
 Graph = Sequence[Sequence[N]]
-"""The nodes of each class. No cost is negative."""
+"""The nodes of each class."""
+
+Rooted = tuple[Graph[Node], Sequence[int]]
+"""A graph and its roots."""
+
+
+class Extraction(NamedTuple, Generic[N]):
+    choices: dict[int, N]
+    """For the classes that the roots need, each after its children."""
+    cost: float
+    limit: str = ""
+    """What kept the search from proving that no choice is cheaper, if anything did."""
 
 
 class NoTerm(Exception):
@@ -42,6 +55,18 @@ class Cycles(Exception):
     def __init__(self, cycles: Sequence[Sequence[int]]) -> None:
         super().__init__()
         self.cycles = cycles
+
+
+def as_fraction(cost: float) -> Fraction:
+    """A cost counts as the shortest decimal that spells it, so that 0.1 and 0.2 make 0.3."""
+    return Fraction(repr(cost))
+
+
+def total_cost(nodes: Iterable[Priced]) -> float:
+    """The sum, rounded once. A whole one is an `int`."""
+    counts = Counter([node.cost for node in nodes])
+    total = sum([as_fraction(cost) * count for cost, count in counts.items()], Fraction())
+    return round(total) if total.denominator == 1 or abs(total) > 2**53 else float(total)
 
 
 def children_first(roots: Iterable[int], children: Callable[[int], Iterable[int]]) -> list[int]:
@@ -81,3 +106,28 @@ def reachable(roots: Iterable[int], children: Callable[[int], Iterable[int]]) ->
 def needed(choices: Mapping[int, N], roots: Iterable[int]) -> dict[int, N]:
     """The choices that the roots need, each after its children. Raises `Cycles`."""
     return {c: choices[c] for c in children_first(roots, lambda c: choices[c].children)}
+
+
+def components(roots: Iterable[int], children: Callable[[int], Iterable[int]]) -> dict[int, int]:
+    """For each class below `roots`, one class that stands for its strongly connected component."""
+    component: dict[int, int] = {}
+    depth: dict[int, int] = {}
+    unplaced: list[int] = []
+    starts: list[int] = []
+    path = [(-1, iter(roots))]
+    while path:
+        for child in path[-1][1]:
+            if child not in depth:
+                depth[child] = len(unplaced)
+                starts.append(len(unplaced))
+                unplaced.append(child)
+                path.append((child, iter(children(child))))
+                break
+            while child not in component and starts[-1] > depth[child]:
+                starts.pop()
+        else:
+            eclass = path.pop()[0]
+            if path and starts[-1] == depth[eclass]:
+                component.update(dict.fromkeys(unplaced[starts[-1] :], eclass))
+                del unplaced[starts.pop() :]
+    return component

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from eqsat.extract.graph import Graph, N, Priced
+from eqsat.extract.graph import Extraction, Graph, N, NoTerm, Priced, needed, total_cost
 
 R = TypeVar("R", bound=Any)
 
@@ -50,3 +50,17 @@ def greedy(
                 if watcher[0] not in ranks:
                     advance(*watcher)
     return choices, ranks
+
+
+def cheapest_trees(graph: Graph[N], roots: Sequence[int]) -> Extraction[N]:
+    """The greedy choice, which takes a negative cost for 0. Raises `NoTerm`."""
+
+    def rank(_: int, node: Priced, costs: Mapping[int, float]) -> float:
+        return max(float(node.cost), 0) + sum([costs[child] for child in node.children])
+
+    choices = greedy(graph, rank)[0]
+    for root in roots:
+        if root not in choices:
+            raise NoTerm(root)
+    choices = needed(choices, roots)
+    return Extraction(choices, total_cost(choices.values()), "the greedy choice")

@@ -42,6 +42,15 @@ _OPTIONS: dict[str, float | str] = {
 }
 
 
+def new_solver() -> Any:
+    import highspy
+
+    solver = highspy.Highs()  # type: ignore[no-untyped-call]
+    for name, setting in _OPTIONS.items():
+        solver.setOptionValue(name, setting)
+    return solver
+
+
 def _stop_solver_threads() -> None:
     """A forked process would hand work to threads that it lacks. The next solve starts new ones."""
     if solver := getattr(sys.modules.get("highspy"), "Highs", None):
@@ -180,9 +189,7 @@ class Program:
             if next(steps) >= most:
                 event.interrupt()
 
-        solver = highspy.Highs()  # type: ignore[no-untyped-call]
-        for name, setting in _OPTIONS.items():
-            solver.setOptionValue(name, setting)
+        solver = new_solver()
         solver.setOptionValue("simplex_iteration_limit", _ITERATIONS * size)
         solver.setOptionValue("presolve", "choose" if branch else "off")
         solver.cbMipInterrupt.subscribe(stop_at_limit)

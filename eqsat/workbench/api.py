@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Literal
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, get_args
 
 from eqsat.api import Path, deliver, rule_options
 from eqsat.egraph.rulefiles import all_files, user_files
 from eqsat.egraph.saturation import Limits
+from eqsat.files import display_name, read_text
 from eqsat.ir.core import Module, Syntax
-from eqsat.ir.diagnostics import Diagnostic
+from eqsat.ir.diagnostics import Diagnostic, Source
 from eqsat.ops.table import BUILT_IN_OPS, OpTable
 from eqsat.partition.problem import Options
 from eqsat.targets.tpu.passes.context import Settings
 from eqsat.targets.tpu.passes.registry import SATURATE
-from eqsat.workbench import catalogue, lint, testing
+from eqsat.workbench import catalogue, egraphs, lint, testing
 from eqsat.workbench import explain as explaining
 from eqsat.workbench import why_not as probing
 from eqsat.workbench.tables import Table, tables
@@ -75,6 +78,42 @@ def explain(
     found = explaining.explanations(module, _job(passes, placement), settings, syntax)
     deliver(settings.diagnostics, diagnostics)
     return explaining.select(found, lines, _listed(names))
+
+
+def serialize_egraph(
+    module: Module,
+    passes: str | Sequence[str] = SATURATE,
+    *,
+    syntax: Syntax | None = None,
+    rules: Rules = (),
+    rules_dir: Path | None = None,
+    disable_rules: str | Iterable[str] = (),
+    ops: OpTable = BUILT_IN_OPS,
+    limits: Limits | None = None,
+    diagnostics: list[Diagnostic] | None = None,
+) -> dict[str, Any]:
+    """The e-graph that `-eqsat-saturate` extracts from, as the JSON data of egraph-serialize."""
+    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits)
+    egraph = explaining.egraph_of(module, _listed(passes), settings, syntax)
+    deliver(settings.diagnostics, diagnostics)
+    return egraph
+
+
+def extract_egraph(
+    egraph: Path | Mapping[str, Any],
+    extractor: egraphs.Extractor = "exact",
+    *,
+    roots: str | Sequence[str] = (),
+    max_work: int | None = None,
+) -> egraphs.Extracted:
+    """A node for each class that the roots need. `egraph` is a file of JSON, or its data."""
+    if extractor not in get_args(egraphs.Extractor):
+        raise ValueError(f"extractor must be 'greedy' or 'exact', not {extractor!r}")
+    if isinstance(egraph, Mapping):
+        source = Source("<egraph>", json.dumps(dict(egraph)))
+    else:
+        source = Source(display_name(os.fspath(egraph)), read_text(os.fspath(egraph)))
+    return egraphs.extracted(source, extractor, _listed(roots), max_work)
 
 
 def why_not(

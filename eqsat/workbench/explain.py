@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eqsat.egraph.database import Snapshot
+from eqsat.egraph.saturation import Statistics
 from eqsat.ir.core import Module, Operation, Syntax
 from eqsat.ir.diagnostics import Location, error_at
 from eqsat.ir.memory import deep_recursion
 from eqsat.partition.problem import Options
 from eqsat.targets.tpu.passes.context import PassContext, Settings
 from eqsat.targets.tpu.passes.pipeline import require_readers, run_pipeline, with_inlining
-from eqsat.targets.tpu.passes.registry import load_pass, pass_names
+from eqsat.targets.tpu.passes.registry import SATURATE, load_pass, pass_names
 from eqsat.targets.tpu.passes.runner import Runner
 from eqsat.targets.tpu.planning import partition_with, plan
 from eqsat.workbench.decisions import Alternative, Decision, Traced
 from eqsat.workbench.drawing import DEPTH, as_dot
+from eqsat.workbench.egraphs import serialized
 from eqsat.workbench.loading import rerun
 from eqsat.workbench.trace import Tracer
 from eqsat.workbench.trace_placement import MakerReader, decisions
@@ -136,6 +138,21 @@ def explanations(
         Explanation(op.name, module.locate(op), history.get(op, ()))
         for op in _in_text_order(module.op)
     ] + removed
+
+
+def egraph_of(
+    module: Module, passes: Sequence[str], settings: Settings, syntax: Syntax | None = None
+) -> dict[str, Any]:
+    """What the value view's extractor is given in these passes, as egraph-serialize has it."""
+    if SATURATE not in pass_names(passes, Location(module.source.name)):
+        raise ValueError(f"the e-graph is that of {SATURATE}, which is not among the passes")
+    require_readers(passes, settings.rules)
+    statistics = Statistics()
+    statistics.graphs = []
+    watched = rerun(settings, statistics)
+    run_pipeline(module, passes, watched, syntax)
+    settings.diagnostics += watched.diagnostics
+    return serialized(statistics.graphs)
 
 
 def _of_partition(

@@ -23,7 +23,10 @@ def statistics_json(statistics: Statistics) -> str:
     ]
     iterations = [each._asdict() for each in statistics.iterations]
     stops = [{"limit": stop.limit, "rule": stop.rule} for stop in statistics.stops]
-    return as_json("statistics", rules=rules, iterations=iterations, stops=stops)
+    extractions = [each._asdict() for each in statistics.extractions]
+    return as_json(
+        "statistics", rules=rules, iterations=iterations, stops=stops, extractions=extractions
+    )
 
 
 def statistics_text(statistics: Statistics) -> str:
@@ -46,6 +49,8 @@ def statistics_text(statistics: Statistics) -> str:
             half = _SIZES_SHOWN // 2
             sizes[half:-half] = [f"({len(sizes) - 2 * half} more)"]
         lines.append(f"  {run[0].ruleset}: {' '.join(sizes)}")
+    for cost, is_proven in statistics.extractions:
+        lines += ["", f"extracted at cost {cost:,}, {'' if is_proven else 'not '}proven optimal"]
     return "\n".join([*lines, *map(str, statistics.stops)]) + "\n"
 
 

@@ -103,6 +103,30 @@ def test_a_limit_is_named_and_the_result_is_no_dearer(saturate):
     assert [note.severity for note in notes if "not proven cheapest" in note.message] == ["note"]
 
 
+@pytest.mark.parametrize(
+    ("lines", "cost"),
+    [
+        ([op("%s", "Sin", "%x"), op("%c", "Cos", "%y")], 152),
+        ([op("%s", "Sin", "%x"), branch("%c", op("%d", "Cos", "%y"), op("%e", "Neg", "%d"))], 201),
+        ([op("%s", "Neg", "%x"), op("%unused", "Abs", "%x"), op("%c", "Neg", "%s")], 2),
+        ([op("%s", "Sin", "%x"), op("%w", "Write", "%s"), op("%c", "Cos", "%w")], 200),
+        ([op("%s", "Read"), op("%c", "Read")], 0),
+    ],
+)
+def test_the_pass_and_its_serialized_egraph_agree_on_the_cost(lines, cost):
+    module, statistics = eqsat.parse(program(lines, "%s", "%c")), eqsat.Statistics()
+    eqsat.run_passes(module, "eqsat-saturate", rules=PAIR, statistics=statistics)
+    assert statistics.extractions == [(cost, True)]
+    assert eqsat.extract_egraph(eqsat.serialize_egraph(module, rules=PAIR))[1:] == (cost, True)
+
+
+def test_a_saving_of_one_counts_beside_huge_costs(saturate):
+    lines = [op("%s", "Sin", "%x"), op("%c", "Cos", "%y")]
+    for shared, first in [(2 * 10**17 - 3, "Atan2"), (2 * 10**17 - 2, "Sin")]:
+        rules = PAIR.replace("100", str(10**17)).replace("150", str(shared))
+        assert saturate(rules, lines, "%s", "%c")[0] == first
+
+
 def test_without_a_choice_the_solver_is_not_loaded():
     text = program([op("%s", "Sin", "%x")], "%s")
     code = (

@@ -4,11 +4,22 @@ import random
 
 import pytest
 
-from eqsat.extract.exact import Exact, exact
+from eqsat.extract.exact import Exact
 from eqsat.extract.graph import Cycles, Node, NoTerm, needed
 from eqsat.extract.greedy import greedy, tree_cost
 from eqsat.extract.program import Infeasible
+from eqsat.extract.search import cheapest
 
+
+def exact(graph, roots, work=10_000_000):
+    return Exact(graph, roots, work).solve()
+
+
+def search(graph, roots, work=5_000_000):
+    return cheapest(graph, roots, work)
+
+
+BOTH = pytest.mark.parametrize("exact", [exact, search])
 SHARED = [
     [Node((1, 2), 0)],
     [Node((), 6, "apart"), Node((3,), 1, "shared")],
@@ -44,12 +55,14 @@ def by_enumeration(graph, roots):
     return best
 
 
-def test_only_the_exact_extractor_counts_shared_work_once():
+@BOTH
+def test_only_the_exact_extractor_counts_shared_work_once(exact):
     assert cost_of(greedy(SHARED, tree_cost)[0], [0]) == 12
     assert exact(SHARED, [0])[1:] == (10, "")
 
 
-def test_a_cheap_cycle_is_not_a_term():
+@BOTH
+def test_a_cheap_cycle_is_not_a_term(exact):
     graph = [[Node((1,), 0), Node((), 5)], [Node((2,), 0), Node((), 7)], [Node((0,), 0)]]
     assert exact(graph, [0, 1, 2]).cost == 5
 
@@ -83,7 +96,8 @@ def test_at_a_limit_the_best_choice_so_far_is_kept():
     assert result.cost < cost_of(greedy(graph, tree_cost)[0], roots)
 
 
-def test_independent_parts_are_each_proven():
+@BOTH
+def test_independent_parts_are_each_proven(exact):
     graph, roots, total = [], [], 0
     for seed in range(8):
         part, own = covering(seed, 10, 14)
@@ -92,6 +106,32 @@ def test_independent_parts_are_each_proven():
         graph += [[Node([c + shift for c in n.children], n.cost) for n in each] for each in part]
         roots += [root + shift for root in own]
     assert exact(graph, roots)[1:] == (total, "")
+
+
+@pytest.mark.parametrize("work", [0, 30_000])
+def test_a_search_that_is_cut_short_claims_nothing(work):
+    graph, roots = covering(0)
+    result = search(graph, roots, work)
+    assert result.limit == "the limit on work"
+    assert result.cost == cost_of(result.choices, roots)
+    assert result.cost <= cost_of(greedy(graph, tree_cost)[0], roots)
+    assert search(graph, roots, work) == result
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_branching_agrees_with_the_integer_program(seed):
+    graph, roots = covering(seed, 20, 40)
+    assert search(graph, roots)[1:] == (round(exact(graph, roots).cost), "")
+
+
+def test_a_deep_graph_whose_trees_double_at_each_level():
+    graph = [[Node((c + 1, c + 1), 1), Node((c + 1, c + 2), 2)] for c in range(3000)]
+    assert search([*graph, [Node()], [Node()]], [0])[1:] == (3000, "")
+
+
+def test_a_gain_counts_only_if_a_root_needs_it():
+    graph = [[Node((), 1), Node((1,), 9)], [Node((2,), -4), Node()], [Node((1,), -4), Node()]]
+    assert search(graph, [0])[1:] == (1, "")
 
 
 def test_a_caller_adds_rows():

@@ -88,7 +88,7 @@ def _rewrite_values(module: Module, settings: Settings) -> Module:
     graph = saturated(module, settings)
     if graph is None:
         return module
-    result = extract_cheapest(module, graph, notes=settings.diagnostics)
+    result = extract_cheapest(module, graph, None, settings.diagnostics, settings.statistics)
     return verified(result)
 
 
