@@ -52,6 +52,8 @@ def run_passes(
     rules: Path | Iterable[Path] = (),
     rules_dir: Path | None = None,
     disable_rules: str | Iterable[str] = (),
+    library: bool = False,
+    fast_math: bool = False,
     ops: OpTable = BUILT_IN_OPS,
     host_mesh: Mesh | str | None = None,
     limits: Limits | None = None,
@@ -61,12 +63,13 @@ def run_passes(
     """A new module: `module` after one pass or several, named as for `eqsat opt`.
 
     Each of `rules` is a path or the text of rules. Each of `disable_rules` is the name of a rule or
-    of a file, or a glob.
+    of a file, or a glob. `library` adds the built-in tensor laws, and `fast_math` allows the value
+    rules that hold only over the reals.
 
     Warnings, and errors that do not stop a pass, are appended to `diagnostics`. Without that list,
     such errors raise `EqsatError` like any other, and warnings go to `warnings.warn`.
     """
-    options = rule_options(rules, rules_dir, disable_rules)
+    options = rule_options(rules, rules_dir, disable_rules, library, fast_math)
     passes = [passes] if isinstance(passes, str) else passes
     require_readers(passes, options)
     settings = Settings(options, ops, limits, statistics, checked_host_mesh(host_mesh))
@@ -89,6 +92,8 @@ def partition_module(
     rules: Path | Iterable[Path] = (),
     rules_dir: Path | None = None,
     disable_rules: str | Iterable[str] = (),
+    library: bool = False,
+    fast_math: bool = False,
     ops: OpTable = BUILT_IN_OPS,
     limits: Limits | None = None,
     statistics: Statistics | None = None,
@@ -106,19 +111,24 @@ def partition_module(
     model = cost_model or CostModel()
     options = Options(placement, algebra, strict_order, move_floats, model, move_gathers, sink_logs)
     options.validate()
-    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits, statistics)
+    chosen = rule_options(rules, rules_dir, disable_rules, library, fast_math)
+    settings = Settings(chosen, ops, limits, statistics)
     result = partition_with(module, options, settings, syntax)
     deliver(settings.diagnostics, diagnostics)
     return result
 
 
 def rule_options(
-    rules: Path | Iterable[Path], rules_dir: Path | None, disable_rules: str | Iterable[str]
+    rules: Path | Iterable[Path],
+    rules_dir: Path | None,
+    disable_rules: str | Iterable[str],
+    library: bool = False,
+    fast_math: bool = False,
 ) -> RuleOptions:
     """The arguments that every function which runs rules takes, checked."""
     paths: Iterable[Path] = [rules] if isinstance(rules, str | os.PathLike) else rules
     directory = None if rules_dir is None else os.fspath(rules_dir)
-    options = with_rules(RuleOptions(directory=directory), paths)
+    options = with_rules(RuleOptions((), directory, library=library, fast_math=fast_math), paths)
     patterns = [disable_rules] if isinstance(disable_rules, str) else disable_rules
     try:
         return with_disabled(options, patterns)

@@ -38,6 +38,8 @@ def run_batch(
     rules: Path | Iterable[Path] = (),
     rules_dir: Path | None = None,
     disable_rules: str | Iterable[str] = (),
+    library: bool = False,
+    fast_math: bool = False,
     ops: OpTable = BUILT_IN_OPS,
     host_mesh: Mesh | str | None = None,
     limits: Limits | None = None,
@@ -56,7 +58,8 @@ def run_batch(
     A file that fails is a record in the summary. `EqsatError` means that the batch as a whole could
     not run. `progress` is called with each record and the number of files.
     """
-    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits)
+    chosen = rule_options(rules, rules_dir, disable_rules, library, fast_math)
+    settings = Settings(chosen, ops, limits)
     settings.host_mesh = checked_host_mesh(host_mesh)
     names = pass_names(passes, Location("eqsat batch"))
     model = cost_model or CostModel()

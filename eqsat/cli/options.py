@@ -91,6 +91,8 @@ def add_rule_options(
 ) -> None:
     add = parser.add_argument_group("rules").add_argument
     add("--rules", action="append", default=[], metavar="FILE", help="add the rules of a file")
+    add("--library", action="store_true", help="add the built-in library of tensor laws")
+    add("--fast-math", action="store_true", help="allow value rules that hold only over the reals")
     add("--rules-dir", metavar="DIR", help="use this folder in place of the built-in rules")
     leave_out = "leave out a rule, the rules of a file, or those that a glob such as 'guard-*' fits"
     add("--disable-rule", action="append", default=[], metavar="NAME", help=leave_out)
@@ -131,6 +133,7 @@ def settings_from(parser: argparse.ArgumentParser, options: argparse.Namespace) 
         parser.error("rules cannot come from '-'; for a pipe, name /dev/stdin")
     try:
         rules = RuleOptions(tuple(options.rules), options.rules_dir)
+        rules = rules._replace(library=options.library, fast_math=options.fast_math)
         rules = with_disabled(rules, options.disable_rule)
     except UnknownRule as error:
         parser.error(str(error))

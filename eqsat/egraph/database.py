@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from eqsat.egraph.facts import Facts
 from eqsat.egraph.forking import keep_across_forks
+from eqsat.egraph.forms import locator, require_pattern
 from eqsat.egraph.native import bindings
 from eqsat.egraph.rulefiles import OWN, RULE_HEADS, Form, RuleFile
 from eqsat.egraph.sexpressions import quoted
@@ -76,6 +77,11 @@ class Database:
         """For each ruleset, the file and the offset of the rules that are not yet declared."""
         self._popped: list[_Entry] = []
         """What was first declared inside the last scope, and so went with it."""
+        self._shorthand = None
+        if any(form.name == "Op0" for file in files[:1] for form in file.forms):
+            from eqsat.egraph.shorthand import Shorthand
+
+            self._shorthand = Shorthand(files)
         for index, file in enumerate(files):
             for form in file.forms:
                 if form.head in RULE_HEADS and form.name in disabled:
@@ -112,22 +118,26 @@ class Database:
         """Run one form. egglog 13.2 copies the whole text that it parsed for each term in it."""
         self._popped.append((index, form))
         file, label = self.files[index], f"{index}@{form.start}"
-        text = file.text[form.start : form.end]
-        with self._located_errors(file, form.start):
-            if file.is_users and form.head in RULE_HEADS:
-                text = self._apart(file, form)
-            self._egraph.run_program(*self._egraph.parse_program(text, label))
+        text, ruleset = file.text[form.start : form.end], form.ruleset
+        if file.is_users and form.head in RULE_HEADS:
+            require_pattern(file, form)
+            ruleset = self._apart(file, form)
+            # The last `:ruleset` holds.
+            text = f"{text[:-1]} :ruleset {ruleset})"
+        commands = self._shorthand.commands(file, form, ruleset) if self._shorthand else None
+        with self._located_errors(file, form.start, spelled_out=form if commands else None):
+            for each in commands or [text]:
+                self._egraph.run_program(*self._egraph.parse_program(each, label))
 
     def _apart(self, file: RuleFile, form: Form) -> str:
-        """The rule in a ruleset of its own, so that what it does can be laid at its door."""
+        """A ruleset for the rule alone, so that what it does can be laid at its door."""
         location = file.locate(form.start)
         if form.ruleset not in self.rulesets or form.ruleset == "load":
             raise error_at(location, f"there is no ruleset '{form.ruleset}' to add rules to")
         own = f"{OWN}{len(self._user_steps)}"
         self._user_steps[own] = form.ruleset, Step(own, form.name, location)
         self._egraph.run_program(*self._egraph.parse_program(f"(ruleset {own})"))
-        # The last `:ruleset` holds.
-        return f"{file.text[form.start : form.end - 1]} :ruleset {own})"
+        return own
 
     @property
     def has_user_rules(self) -> bool:
@@ -151,6 +161,8 @@ class Database:
             yield
         finally:
             self._facts = Facts()
+            if self._shorthand:
+                self._shorthand.forget()
             if not self.broken:
                 self.command("(pop)")
 
@@ -174,10 +186,16 @@ class Database:
             self._require_rules(ruleset)
         schedule = f"(run-schedule (repeat {iterations} (run {ruleset})))"
         _, step = self._user_steps.get(ruleset, ("", Step(ruleset)))
+        if self._shorthand:
+            with self._located_errors(self.files[-1], at=step.location):
+                self._shorthand.answer(ruleset, self._facts, self._run_once)
         (output,) = self.command(schedule, step.location)
         report = output.report
         steps = report.iterations
         return Progress(not steps or not steps[-1].rule_set_report.changed, report)
+
+    def _run_once(self, text: str) -> list[Any]:
+        return self._egraph.run_program(*self._egraph.parse_program(text))
 
     def sizes(self) -> dict[str, int]:
         """How many rows each table has."""
@@ -196,7 +214,11 @@ class Database:
 
     @contextmanager
     def _located_errors(
-        self, file: RuleFile, offset: int = -1, at: Location | None = None
+        self,
+        file: RuleFile,
+        offset: int = -1,
+        at: Location | None = None,
+        spelled_out: Form | None = None,
     ) -> Iterator[None]:
         try:
             yield
@@ -205,6 +227,8 @@ class Database:
             # A Rust panic arrives as a BaseException of a class that cannot be imported.
             if isinstance(error, bindings.EggSmolError) or type(error).__name__ == "PanicException":
                 text = str(getattr(error, "context", error))
+                if spelled_out:
+                    at, text = _as_written(file, spelled_out, text), _SPAN.sub("", text)
                 raise self._locate(text, at or file.locate(offset)) from None
             raise
 
@@ -226,6 +250,13 @@ class Database:
         for _ in range(line - 1):
             offset = file.text.find("\n", offset) + 1
         return error_at(file.locate(offset + column - 1), cause)
+
+
+def _as_written(file: RuleFile, form: Form, message: str) -> Location:
+    """egglog saw other text than the file's. The place is that of a word that its message names."""
+    *quoted_text, cause = _SPAN.sub("", message).strip().splitlines()
+    words = re.findall(r"[^\s(),]+", " ".join([cause.rpartition(" ")[2], *quoted_text[-1:]]))
+    return locator(file, form)(next((word for word in words if word in form.atoms), ""))
 
 
 def same(value: Any) -> Any:

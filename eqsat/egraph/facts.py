@@ -6,6 +6,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from eqsat.ops.table import BUILT_IN_OPS
+
 Row = tuple[int | str, ...]
 
 INTEGER_RANGE = range(-(2**63), 2**63)
@@ -26,6 +28,8 @@ class Facts:
         self._tables: defaultdict[str, list[Row]] = defaultdict(list)
         self._handles: dict[str, str] = {}
         self._texts: list[str] = []
+        self.ops = BUILT_IN_OPS
+        """What the questions of value rules are answered from."""
 
     def __getitem__(self, table: str) -> list[Row]:
         return self._tables[table]
@@ -43,6 +47,10 @@ class Facts:
     def restore(self, text: str) -> str:
         """`text`, which came out of egglog, with its handles replaced."""
         return _HANDLE.sub(self._text_of, text) if "\x01" in text else text
+
+    def protect(self, text: str) -> str:
+        """`text` as egglog has it."""
+        return self._handle(text) if _is_unsafe(text) else text
 
     def _text_of(self, match: re.Match[str]) -> str:
         index = int(match[1])

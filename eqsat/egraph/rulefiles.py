@@ -51,7 +51,7 @@ class RuleOptions(NamedTuple):
 
     @property
     def has_own(self) -> bool:
-        return bool(self.files) or self.directory is not None
+        return bool(self.files) or self.directory is not None or self.library
 
 
 class Form(NamedTuple):
@@ -117,6 +117,13 @@ def built_in_files(names: Iterable[str], options: RuleOptions) -> list[RuleFile]
     if options.directory is not None:
         files = [file._replace(is_edited=not _is_shipped(file)) for file in files]
     return files if options.edit is None else [options.edit(file) for file in files]
+
+
+def library_names(options: RuleOptions) -> list[str]:
+    """The files of the library of tensor laws, with the one that declares its tables first."""
+    paths = _built_in_paths(options)
+    names = [name for name in paths if os.path.basename(os.path.dirname(paths[name])) == "library"]
+    return sorted(names, key=lambda name: name != "families")
 
 
 def _built_in_paths(options: RuleOptions) -> dict[str, str]:

@@ -131,12 +131,12 @@ class Statistics:
     def record(self, progress: Progress, rule: str = "") -> None:
         """Add a step. `rule` is its only rule, for which egglog has names of its own."""
         for name, count in progress.report.num_matches_per_rule.items():
-            self.matches[rule or name] += count
+            self.matches[rule or name.partition(f" {OWN}")[0]] += count
         if rule:
             self.user_rules.add(rule)
         if self.with_sizes:
             for name, span in progress.report.search_and_apply_time_per_rule.items():
-                self.seconds[rule or name] += seconds_of(span)
+                self.seconds[rule or name.partition(f" {OWN}")[0]] += seconds_of(span)
 
     def measure(self, database: Database, rulesets: Sequence[str], number: int) -> None:
         if self.with_sizes:

@@ -16,7 +16,7 @@ Term = str | tuple["Term", ...]
 """An atom as it is spelled, a string with its quotes, or a list. `[a b]` is `(vec-of a b)`."""
 Call = tuple[Term, ...]
 
-_ATOM = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s()\[\];"]+', re.DOTALL)
+_ATOM = re.compile(r'"(?:[^"\\]++|\\.)*+"|(?:[^\s()\[\];"]++|\[\w*+\])++', re.DOTALL)
 _ODD_SPACE = re.compile(r"[^\S \n]")
 _AS_LISP = str.maketrans("'[]", "_()")
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"})
@@ -80,8 +80,9 @@ class _Reader(sexpdata.Parser):  # type: ignore[misc]
             raise self._error(end, f"expected '{')]'[is_list]}', but found '{found}'")
         self._open.pop()
         if is_list:
-            self._atoms.setdefault("[", start - 1)
             items = ["vec-of", *items] if items else ["vec-empty"]
+            self._atoms.setdefault("[", start - 1)
+            self._atoms.setdefault(items[0], start - 1)
         term = tuple(items)
         if not self._open:
             self._found.append(Expression(term, start - 1, end + 1, self._atoms))

@@ -65,6 +65,7 @@ FUNCTIONS = {
     "bytes": Function([VALUE], INTEGER, _bytes),
     "floating": _is("float"),
     "integral": _is("int", "uint"),
+    "if": Function([BOOL, INTEGER, INTEGER], INTEGER, lambda holds, yes, no: yes if holds else no),
     "int": Function([VALUE], INTEGER),
     "ints": Function([VALUE], LIST),
     "iota": Function([INTEGER], LIST, lambda n: [*range(n)] if 0 <= n <= _LONGEST_LIST else None),

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import heapq
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from eqsat.egraph.database import Snapshot
 from eqsat.egraph.saturation import Stop
+from eqsat.egraph.value_nodes import integers_text
+from eqsat.egraph.value_results import PICK
 from eqsat.ir.attributes import as_dictionary
 from eqsat.ir.core import Module, Operation, Value
-from eqsat.ir.types import as_tensor
 from eqsat.ops.table import CONSTANT
-
-MOST_OPERANDS = 4
 
 
 class Node(NamedTuple):
@@ -38,7 +38,11 @@ class Node(NamedTuple):
 class ValueGraph:
     """Classes of equal values, numbered from 0."""
 
-    def __init__(self, stop: Stop | None = None) -> None:
+    def __init__(self, stop: Stop | None = None, module: Module | None = None) -> None:
+        self.module = module
+        """That of the ops here. It has tuples where rules pick from several results."""
+        self.spellings: dict[tuple[str, str], str] = {}
+        """By an op's name and its attributes without defaults, how the source first has them."""
         self.class_of: dict[Value, int] = {}
         self.types: list[str] = []
         self.nodes: list[list[Node]] = []
@@ -50,6 +54,10 @@ class ValueGraph:
         """The number of each of egglog's classes."""
         self.stop = stop
         """The limit that ended saturation, if one did."""
+
+    def node(self, name: str, operands: tuple[int, ...], attributes: str, type: str) -> Node:
+        """The node for a row of the e-graph."""
+        return Node(name, operands, self.spellings.get((name, attributes), attributes), type)
 
     def add_class(self, type: str) -> int:
         self.types.append(type)
@@ -71,10 +79,14 @@ def read_graph(
     module: Module,
     snapshot: Snapshot,
     values: Sequence[Value],
-    attributes: Mapping[Operation, str],
+    attributes: Mapping[Operation, tuple[str, str]],
     stop: Stop | None,
+    has_tuples: bool,
 ) -> ValueGraph:
-    graph = ValueGraph(stop)
+    """`attributes` has each op's as the e-graph holds them, and as they were written."""
+    graph = ValueGraph(stop, module)
+    for op, (text, written) in attributes.items():
+        graph.spellings.setdefault((op.name, text), written)
     numbers = graph.numbers
     sources = dict(snapshot.rows("Value"))
     for index, value in enumerate(values):
@@ -82,13 +94,14 @@ def read_graph(
         if key not in numbers:
             numbers[key] = graph.add_class(value.type)
         graph.class_of[value] = numbers[key]
-    for op, text in attributes.items():
+    for op, (text, _) in attributes.items():
         operands = tuple([graph.class_of[value] for value in op.operands])
-        node = graph.node_of[op] = Node(op.name, operands, text, op.results[0].type)
+        node = graph.node_of[op] = graph.node(op.name, operands, text, op.results[0].type)
         _require_type(module, op, graph.types[graph.class_of[op.results[0]]], node.type)
     for value in values:
         _require_type(module, module.op, graph.types[graph.class_of[value]], value.type)
-    for number, node, cost in _in_order(list(_rows(snapshot)), numbers, graph):
+    rows = [row for row in _rows(snapshot, graph) if has_tuples or not _is_tuple(row)]
+    for number, node, cost in _in_order(rows, numbers, graph):
         _require_type(module, module.op, graph.types[number], node.type)
         if as_dictionary(node.attributes) is None:
             message = f"a rule gave {node.name} the attributes '{node.attributes[:80]}'"
@@ -99,41 +112,36 @@ def read_graph(
     return graph
 
 
+def _is_tuple(row: _Row) -> bool:
+    return row[0].type.startswith("tuple<") or row[0].name == PICK
+
+
 def _require_type(module: Module, op: Operation, first: str, second: str) -> None:
     if first != second:
         raise module.error(op, f"a rule made a value of type {first} equal to one of type {second}")
 
 
-def _rows(snapshot: Snapshot) -> Iterator[_Row]:
+def arities(snapshot: Snapshot) -> list[int]:
+    """The numbers of operands for which there is a table of nodes."""
+    return sorted([int(name[2:]) for name in snapshot.tables if re.fullmatch(r"Op\d+", name)])
+
+
+def _rows(snapshot: Snapshot, graph: ValueGraph) -> Iterator[_Row]:
     types = snapshot.type_texts()
-    prices = dict(snapshot.rows("price"))
+    prices = {PICK: 0, **dict(snapshot.rows("price"))}
     constants = set()
-    for arity in range(MOST_OPERANDS + 1):
+    for arity in arities(snapshot):
         costs = {row[:-1]: row[-1] for row in snapshot.rows(f"cost{arity}")}
         for row in snapshot.rows(f"Op{arity}"):
             name, *operands, attributes, type, result = row
             cost = costs.get(row[:-1], prices.get(name))
-            yield Node(name, tuple(operands), attributes, types[type]), result, cost
+            yield graph.node(name, tuple(operands), attributes, types[type]), result, cost
             if name == CONSTANT:
                 constants.add(result)
     for items, type, result in snapshot.rows("Integers"):
-        literal = _literal(snapshot.integers(items), types[type])
+        literal = integers_text(snapshot.integers(items), types[type])
         if literal and result not in constants:
             yield Node(CONSTANT, (), literal, types[type]), result, prices.get(CONSTANT)
-
-
-def _literal(items: list[int], type: str) -> str | None:
-    """The attributes of a constant with these elements, if they fit the type."""
-    tensor = as_tensor(type)
-    if tensor is None or tensor.shape not in ((), (len(items),)):
-        return None
-    bits = {"i8": 8, "i16": 16, "i32": 32, "i64": 64}.get(tensor.element)
-    if bits is None or tensor.element_count != len(items):
-        return None
-    if not all(-(1 << bits - 1) <= item < 1 << bits - 1 for item in items):
-        return None
-    elements = str(items[0]) if len(set(items)) == 1 else str(items) if items else ""
-    return f"{{value = dense<{elements}> : {type}}}"
 
 
 def _in_order(

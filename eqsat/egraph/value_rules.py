@@ -11,9 +11,20 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import count, takewhile
 from typing import NamedTuple
 
-from eqsat.egraph.forms import Rule, calls, head, is_variable, replaced, rules_of, show
-from eqsat.egraph.rulefiles import OWN, Form, RuleFile
-from eqsat.egraph.sexpressions import Call, Term, quoted, read_expressions, text_of
+from eqsat.egraph.forms import (
+    Rule,
+    calls,
+    head,
+    is_named_op,
+    is_variable,
+    locator,
+    replaced,
+    rules_of,
+    show,
+    variables,
+)
+from eqsat.egraph.rulefiles import OWN, RuleFile
+from eqsat.egraph.sexpressions import Call, Term, quoted, text_of
 from eqsat.egraph.value_functions import (
     BOOL,
     FLOAT,
@@ -26,9 +37,10 @@ from eqsat.egraph.value_functions import (
     VALUE,
 )
 from eqsat.ir.attributes import as_dictionary
-from eqsat.ir.diagnostics import EqsatError, Location, Source, error_at
+from eqsat.ir.diagnostics import EqsatError, Location, error_at
 from eqsat.ops.attributes import IGNORED, Attribute, attribute_type, read_attribute
 from eqsat.ops.forms import operand_roles
+from eqsat.ops.shapes import RULES
 from eqsat.ops.table import built_in
 
 FAST_MATH = ("fast-math",)
@@ -37,7 +49,6 @@ NODE = re.compile(r"Op(0|[1-9][0-9]{0,2})")
 SORTS = {"bool": BOOL, "int": INTEGER, "float": FLOAT, "ints": LIST, "string": STRING}
 """The sort of each type of attribute. That of any other is a string with its MLIR text."""
 
-_OP_NAME = re.compile(r"[A-Za-z_]\w*\.[\w.]+")
 _RANKS = {"s": 0, "v": 1, "m": 2}
 _OPTIONS = ("attrs", "type", "element", "results")
 
@@ -58,6 +69,8 @@ class Op(NamedTuple):
     """None stands for any type in a match, and for the inferred one in a new op."""
     element: Term | None = None
     results: Term | None = None
+    spelled: Term | None = None
+    """Of a plain term, the text that `attributes` and `rest` are read from."""
 
 
 class Result(NamedTuple):
@@ -124,26 +137,11 @@ def value_rules(file: RuleFile, own: Collection[str] = ()) -> list[ValueRule]:
     ]
 
 
-def locator(file: RuleFile, form: Form) -> Callable[[str], Location]:
-    """Finds where an atom first stands in a form."""
-
-    def locate(atom: str) -> Location:
-        (read,) = read_expressions(Source(file.path, file.text[form.start : form.end]))
-        return file.locate(form.start + read.atoms.get(atom, 0))
-
-    return locate
-
-
 def read_value_rule(
     rule: Rule, own: Collection[str] = (), locate: Callable[[str], Location] | None = None
 ) -> ValueRule:
     """`own` are the tables that users declare, which hide the functions of the same names."""
     return _Reader(rule, own, locate or (lambda _: rule.location)).read()
-
-
-def is_named_op(name: str, own: Collection[str] = ()) -> bool:
-    """Whether a call of this name is a term in the spelling that names ops."""
-    return name not in own and (name in ("apply", "nth") or bool(_OP_NAME.fullmatch(name)))
 
 
 def literal(value: Attribute) -> Term:
@@ -189,18 +187,20 @@ class _Reader:
         self._defined = self._built
         equal, actions = [], list[Term]()
         names: dict[str, Term] = {}
+        inlined = []
         for written in rule.actions:
-            match replaced(written, lambda name: names.get(name, name)):
+            inlined.append(replaced(written, lambda name: names.get(name, name)))
+            match inlined[-1]:
                 case ("let", str(name), term):
-                    # A term is read once, so that a chain of lets takes no more time than its text.
                     names[name] = self._term(term)
                 case ("union", left, right):
                     equal.append(self._sides(left, right))
                 case action:
                     actions.append(self._term(action))
-        if any(is_named_op(head(call), self._own) for call in calls(rule.term[1:3])):
+        if rule.names_ops(self._own):
             pairs = [pair for pair in equal if VALUE in map(self._sort, pair)]
             guards += [("=", ("type-of", left), ("type-of", right)) for left, right in pairs]
+            self._require_complete([("let", a[-1]) if head(a) == "let" else a for a in inlined])
         return ValueRule(
             rule.name,
             rule.location,
@@ -266,6 +266,8 @@ class _Reader:
             if name in FUNCTIONS and len(parts) != len(wanted):
                 raise self._error(term, f"'{name}' takes {len(wanted)}, not {len(parts)} arguments")
             parts = [self._as(wanted[min(i, len(wanted) - 1)], x) for i, x in enumerate(parts)]
+        while name in ("+", "*", "min", "max") and len(parts) > 2:
+            parts[:2] = [(name, *parts[:2])]
         if name == "vec-of" and parts and all(head(part) == "vec-of" for part in parts):
             parts = [item for part in parts for item in part[1:]]
         fields = {"Tensor": [LIST, STRING], "vec-of": [INTEGER] * len(parts)}.get(name, [])
@@ -290,13 +292,24 @@ class _Reader:
                 Integers(value, right, None, type) if is_list else Splat(value, right, type)
             )
             return left, value
-        # An op without a shape rule takes the type of what it replaces.
+        # What the op table cannot tell of a new op's type is that of the value it replaces.
         for at, op in enumerate(self._built):
-            if isinstance(op, Op) and op.value == right and op.type is None:
-                name = text_of(op.name)
-                if name and not (built_in(name).shape or built_in(name).is_elementwise):
-                    self._built[at] = op._replace(type=("type-of", left))
+            if isinstance(op, Op) and op.value == right and (lack := _lack(op)):
+                given = {"type": ("type-of", left), "element": ("element", left)}[lack]
+                self._built[at] = op._replace(**{lack: given})  # type: ignore[arg-type]
         return left, right
+
+    def _require_complete(self, actions: Sequence[Term]) -> None:
+        """Refuse a right side that could never be built."""
+        known = variables(self._rule.conditions) | {*self._own}
+        for name in sorted(variables(tuple(actions)) - known):
+            if name[0] != OWN:
+                raise self._error(name, f"'{name}' is not bound by the rule's left side or guards")
+        for op in self._built:
+            if isinstance(op, Op) and (lack := _lack(op)):
+                name = text_of(op.name) or ""
+                message = f"the op table cannot infer the type of a new {name}"
+                raise self._error(name, message, f"give it with :{lack}")
 
     def _parts(self, term: Call) -> tuple[Term, Call, Call]:
         """An op's name, its operands, and what follows them."""
@@ -328,7 +341,8 @@ class _Reader:
             definition = Result(value, self._term(term[2]), self._term(term[1]))
         elif NODE.fullmatch(kind):
             operands, type = tuple(map(self._term, operands)), self._term(rest[1])
-            definition = Op(value, name, operands, *_spelled(name, self._term(rest[0])), type)
+            text = self._term(rest[0])
+            definition = Op(value, name, operands, *_spelled(name, text), type, spelled=text)
         else:
             definition = self._op(term, value)
         if isinstance(definition, Op):
@@ -365,7 +379,8 @@ class _Reader:
                 options[word[1:]] = self._term(rest[at + 1])
             else:
                 attributes[word[1:]] = self._attribute(op, word, self._term(rest[at + 1]))
-        return Op(value, name, operands, attributes, *map(options.get, _OPTIONS))
+        given, type, element, results = map(options.get, _OPTIONS)
+        return Op(value, name, operands, attributes, given, type, element, results)
 
     def _attribute(self, op: str, word: str, term: Term) -> tuple[str, Term]:
         key, known = word[1:], built_in(op).attributes
@@ -395,7 +410,8 @@ class _Reader:
             raise self._error(op, f"{show(term)} cannot be this operand of {head(op)}")
         likes = [x for each, x in all if each == role and self._sort(x) in (VALUE, "")]
         usual = '"i1"' if sort == BOOL else '"f32"' if sort == FLOAT else '"i32"'
-        element = ("element", likes[0]) if likes else usual
+        is_alike = likes and (sort != LIST or role != "U")
+        element = ("element", likes[0]) if is_alike else usual
         value = self._fresh()
         if sort != LIST and not is_index:
             type = ("Tensor", ("vec-empty",), element) if is_new else None
@@ -410,6 +426,16 @@ class _Reader:
         else:
             self._matched.append(Integers(value, items, None if role == "a" else rank, None))
         return value
+
+
+def _lack(op: Op) -> str:
+    """What a new op must be told, since the op table cannot infer it: `type` or `element`."""
+    info = built_in(text_of(op.name) or "")
+    if op.type is not None or info.effect_class != "pure":
+        return ""
+    if info.shape not in RULES and not info.is_elementwise:
+        return "type"
+    return "element" * (op.element is None and info.signature[-1:] in ("U", "_"))
 
 
 def _spelled(name: Term, text: Term) -> tuple[dict[str, tuple[str, Term]], Term | None]:

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from eqsat.egraph.forms import is_named_op
 from eqsat.egraph.rulefiles import (
     OWN,
     RuleFile,
     RuleOptions,
     all_files,
     built_in_files,
+    library_names,
     user_files,
 )
 from eqsat.egraph.sexpressions import Call, read_expressions
+from eqsat.egraph.value_functions import FUNCTIONS
 from eqsat.ir.diagnostics import Source, error_at
 
 View = Literal["value", "statement", "placement"]
@@ -28,6 +32,7 @@ SCHEMAS: dict[View, tuple[str, ...]] = {
 ALGEBRA = "algebra"
 
 _DECLARATIONS = ("sort", "datatype", "datatype*", "constructor", "function", "relation")
+_WIDE = re.compile(r"(Op|cost)\d+")
 _IN_BOTH = frozenset(["price", "Val"])
 """Both schemas have these names."""
 
@@ -111,6 +116,8 @@ def with_foundations(file: RuleFile, options: RuleOptions) -> list[RuleFile]:
     others = [each for each in all_files(options._replace(files=())) if each.path != file.path]
     schemas = {view: built_in_files(names, options) for view, names in SCHEMAS.items()}
     words = (names_in(file).used.keys() | declared([file])) - _IN_BOTH
+    if any(map(is_named_op, words)):
+        words, others = {"Op0"}, built_in_files(library_names(options), options)
     schema = max(schemas.values(), key=lambda files: len(words & declared(files)))
     if file in schema:
         return schema
@@ -136,9 +143,10 @@ def views_of(options: RuleOptions) -> list[tuple[RuleFile, tuple[View, ...]]]:
     unedited = options._replace(edit=None)
     own = declared(files)
     known: dict[View, set[str]] = {
-        view: declared(built_in_files(names, unedited)) - _IN_BOTH - own
+        view: declared(built_in_files(names, unedited)) - _IN_BOTH - own - {*FUNCTIONS}
         for view, names in SCHEMAS.items()
     }
+    known["value"] |= {x for x in borrowed(files) if is_named_op(x) or _WIDE.fullmatch(x)}
     found = []
     for file in files:
         view = _view_by_schema(file, known) or _view_by_other_files(file, own, unedited)
@@ -177,7 +185,7 @@ def _view_by_schema(file: RuleFile, known: dict[View, set[str]]) -> View | None:
 
 def _view_by_other_files(file: RuleFile, own: set[str], options: RuleOptions) -> View | None:
     names = names_in(file).used.keys() - own - _IN_BOTH
-    if names & declared(built_in_files([ALGEBRA], options)):
+    if names & declared(built_in_files([ALGEBRA, *library_names(options)], options)):
         return "value"
     built_in = all_files(options._replace(files=())) if file.rules or names - {"set"} else []
     placing = [each for each in built_in if os.path.dirname(each.path).endswith("partition")]

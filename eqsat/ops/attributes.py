@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
+from array import array
 from collections.abc import Mapping, Sequence
 
 from eqsat.ir.attributes import as_array, as_bool, as_int, as_integers, as_string, quote
@@ -31,13 +32,12 @@ def default_of(op: str, key: str) -> str | None:
 
 
 def read_attribute(type: str, text: str | None) -> Attribute | None:
-    """None if the text is of another type. A float is rounded as TensorFlow's are, to an f32."""
+    """None if the text is of another type. TensorFlow's floats are f32s."""
     if type == "float":
         if not (found := _FLOAT.fullmatch(text or "")):
             return None
-        if found[1]:
-            return float(struct.unpack(">f", bytes.fromhex(found[1].zfill(8)))[0])
-        return float(struct.unpack("f", struct.pack("f", float(found[2])))[0])
+        exact = struct.unpack(">f", bytes.fromhex(found[1].zfill(8)))[0] if found[1] else found[2]
+        return _shortest(float(exact))
     if type == "ints":
         items = as_array(text)
         numbers = [number for number in map(as_int, items or ()) if number is not None]
@@ -45,6 +45,13 @@ def read_attribute(type: str, text: str | None) -> Attribute | None:
     if type == "bool":
         return as_bool(text)
     return as_int(text) if type == "int" else as_string(text) if type == "string" else text
+
+
+def _shortest(number: float) -> float:
+    """The number of fewest digits that is the same f32, so that 0.2 stays 0.2."""
+    shorter = [float(f"{number:.{digits}e}") for digits in range(9)]
+    rounded = array("f", [number])
+    return next((each for each in shorter if array("f", [each]) == rounded), number)
 
 
 def write_attribute(type: str, value: Attribute) -> str:

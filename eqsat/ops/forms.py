@@ -18,7 +18,7 @@ from eqsat.ops.table import BUILT_IN_OPS, CONSTANT, OpTable
 
 Side = Literal["host", "device"]
 
-_CONSTANT_RANKS = {"s": (0,), "v": (1,), "a": (0, 1), "m": (2,)}
+CONSTANT_RANKS = {"s": (0,), "v": (1,), "a": (0, 1), "m": (2,)}
 _FIXED_TYPES = {"b": ("i1",), **dict.fromkeys("isvam", ("i32", "i64"))}
 _NUMBER = r"-?[0-9]{1,20}(?:\.[0-9]*(?:[eE][-+]?[0-9]+)?)?"
 _LITERAL = re.compile(rf"dense<((?:[\[\], ]|{_NUMBER}){{0,4096}}+)> : ")
@@ -100,9 +100,9 @@ class Form(NamedTuple):
         arguments = []
         for index, (role, type) in enumerate(zip(roles[:-1], self.operands, strict=False)):
             sizes = _sizes(type)
-            if role in _CONSTANT_RANKS and sizes is not None:
+            if role in CONSTANT_RANKS and sizes is not None:
                 values = [each for each in self.elements(index) if isinstance(each, int)]
-                fits = len(sizes) in _CONSTANT_RANKS[role] and sizes[1:] in ([], [2])
+                fits = len(sizes) in CONSTANT_RANKS[role] and sizes[1:] in ([], [2])
                 sizes = values if fits and len(values) == prod(sizes) else None
             elif sizes and 0 in sizes:
                 return None

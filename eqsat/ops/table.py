@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
@@ -123,6 +123,10 @@ class OpTable:
 
     def of_kind(self, kind: str) -> list[str]:
         return [name for name in self._mentioning(kind) if self[name].kind == kind]
+
+    def with_attributes(self, keys: Sequence[str]) -> list[str]:
+        names = self._mentioning(f"{keys[0]}:")
+        return [name for name in names if self[name].attributes.keys() >= {*keys}]
 
     def _mentioning(self, word: str) -> list[str]:
         """Spares reading the rows that cannot have it."""

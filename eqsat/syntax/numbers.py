@@ -58,7 +58,7 @@ class FloatFormat:
 
     def bits(self, literal: str) -> int:
         if "." in literal:
-            return self._round(float(literal))
+            return self.round(float(literal))
         if not literal.startswith("0x"):
             raise LiteralError("expected a floating-point literal, with a decimal point")
         bits = _integer(literal)
@@ -74,14 +74,14 @@ class FloatFormat:
             sign = "-" if bits >> (self.width - 1) else ""
             digits, power = _decimal(abs(value), 6)
             short = f"{sign}{digits[0]}.{digits[1:]:0<6}e{power:+03}"
-            if self._round(float(short)) == bits:
+            if self.round(float(short)) == bits:
                 return short
             full = sign + _full_spelling(abs(value), self._digits)
             if "." in full:
                 return full
         return f"0x{bits:X}"
 
-    def _round(self, value: float) -> int:
+    def round(self, value: float) -> int:
         try:
             packed = self._packer.pack(value)
         except OverflowError:

@@ -66,6 +66,8 @@ def explain(
     rules: Rules = (),
     rules_dir: Path | None = None,
     disable_rules: str | Iterable[str] = (),
+    library: bool = False,
+    fast_math: bool = False,
     ops: OpTable = BUILT_IN_OPS,
     limits: Limits | None = None,
     diagnostics: list[Diagnostic] | None = None,
@@ -74,7 +76,8 @@ def explain(
 
     With `placement`, the subject is `partition_module` and not the passes.
     """
-    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits)
+    chosen = rule_options(rules, rules_dir, disable_rules, library, fast_math)
+    settings = Settings(chosen, ops, limits)
     found = explaining.explanations(module, _job(passes, placement), settings, syntax)
     deliver(settings.diagnostics, diagnostics)
     return explaining.select(found, lines, _listed(names))
@@ -126,12 +129,15 @@ def why_not(
     rules: Rules = (),
     rules_dir: Path | None = None,
     disable_rules: str | Iterable[str] = (),
+    library: bool = False,
+    fast_math: bool = False,
     ops: OpTable = BUILT_IN_OPS,
     limits: Limits | None = None,
     diagnostics: list[Diagnostic] | None = None,
 ) -> list[probing.WhyNot]:
     """The conditions of a rule up to the first that matched nothing, for each of its directions."""
-    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits)
+    chosen = rule_options(rules, rules_dir, disable_rules, library, fast_math)
+    settings = Settings(chosen, ops, limits)
     found = probing.why_not(module, _job(passes, placement), rule, settings, syntax)
     deliver(settings.diagnostics, diagnostics)
     return found

@@ -7,7 +7,17 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import permutations
 
-from eqsat.egraph.forms import Rule, calls, head, is_variable, rules_in, show, term_of, variables
+from eqsat.egraph.forms import (
+    Rule,
+    calls,
+    head,
+    is_named_op,
+    is_variable,
+    rules_in,
+    show,
+    term_of,
+    variables,
+)
 from eqsat.egraph.lateness import late_rules
 from eqsat.egraph.rulefiles import (
     RuleFile,
@@ -151,23 +161,26 @@ class _Linter:
                 "rename it, or --stats and --disable-rule will take the two for one",
             )
         yield from self._cross_product(rule)
-        yield from self._vectors(rule)
+        yield from () if rule.names_ops(self._tables) else self._vectors(rule)
         yield from self._creeping_merge(rule)
         yield from self._impure_ops(rule)
         yield from _holding_itself(rule)
+
+    def _is_table(self, name: str) -> bool:
+        return name in self._tables or is_named_op(name)
 
     def _keys(self, term: Term) -> set[str]:
         """The variables by which a term can be looked up: those outside any primitive."""
         if isinstance(term, str):
             return variables(term)
-        is_open = head(term) in self._tables or head(term) == "="
+        is_open = self._is_table(head(term)) or head(term) == "="
         return {name for part in term[1:] for name in self._keys(part)} if is_open else set()
 
     def _cross_product(self, rule: Rule) -> Iterator[_Advice]:
         groups: list[tuple[set[str], list[Term]]] = []
         for condition in rule.conditions:
             keys = self._keys(condition)
-            is_scan = keys and any(head(call) in self._tables for call in calls(condition))
+            is_scan = keys and any(self._is_table(head(call)) for call in calls(condition))
             joined = [group for group in groups if group[0] & keys]
             groups = [group for group in groups if not group[0] & keys]
             scans = [scan for group in joined for scan in group[1]] + [condition] * bool(is_scan)

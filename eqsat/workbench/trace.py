@@ -14,9 +14,11 @@ from typing import Any
 
 from eqsat.egraph.database import Snapshot
 from eqsat.egraph.forms import Rule, calls, head, rewritten, rules_of, term_of
-from eqsat.egraph.rulefiles import OWN, Form, RuleFile, RuleOptions, all_files
+from eqsat.egraph.rulefiles import OWN, Form, RuleFile, RuleOptions, all_files, user_files
 from eqsat.egraph.sexpressions import Call, Term, quoted
-from eqsat.egraph.views import SCHEMAS, names_in
+from eqsat.egraph.value_expansion import NODE_OF
+from eqsat.egraph.value_rules import read_value_rule
+from eqsat.egraph.views import SCHEMAS, declared, names_in
 
 _KEY, _MADE, _REPLACED, _SPELLED = (OWN + name for name in ("Key", "made", "replaced", "spelled"))
 _NOTES: list[Term] = [
@@ -46,6 +48,7 @@ class Tracer:
 
     def __init__(self, options: RuleOptions) -> None:
         self._nodes = node_constructors(options)
+        self._tables = declared(user_files(options))
         self._edited: dict[tuple[str, bool], RuleFile] = {}
 
     def __call__(self, file: RuleFile) -> RuleFile:
@@ -70,6 +73,13 @@ class Tracer:
 
     def _notes(self, rule: Rule) -> Iterator[Term]:
         name = quoted(rule.name)
+        if rule.names_ops(self._tables):
+            read = read_value_rule(rule, self._tables)
+            equal = {side for pair in read.equal for side in pair}
+            ops = [each for each in read.matched if each.value in equal]
+            yield from ((_REPLACED, name, (NODE_OF, each.value)) for each in ops)
+            yield from ((_MADE, name, (NODE_OF, each.value)) for each in read.built)
+            return
         matched: dict[Term, Term] = {
             side: other
             for fact in rule.conditions

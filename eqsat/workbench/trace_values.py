@@ -9,7 +9,8 @@ from collections.abc import Hashable
 from eqsat.egraph.database import Snapshot
 from eqsat.egraph.saturation import Statistics
 from eqsat.egraph.value_extract import Choice, extract_cheapest
-from eqsat.egraph.value_graph import MOST_OPERANDS, Node, ValueGraph
+from eqsat.egraph.value_graph import Node, ValueGraph, arities
+from eqsat.egraph.value_results import PICK, counterparts, without_tuples
 from eqsat.ir.core import Module, Operation
 from eqsat.ops.table import CONSTANT
 from eqsat.targets.tpu.passes.context import Settings
@@ -32,6 +33,7 @@ def trace_values(module: Module, settings: Settings) -> Traced:
     graph = saturated(module, rerun(settings, reader := _NoteReader()))
     if graph is None:
         return Traced(module, {}, {}, {})
+    source, module = module, graph.module or module
     choices: dict[Operation, Choice] = {}
     result = extract_cheapest(module, graph, choices)
     choices = {op: choices[op] for op in result.op.walk() if op in choices}
@@ -49,7 +51,15 @@ def trace_values(module: Module, settings: Settings) -> Traced:
             origins[op] = others[op.name, op.offset].popleft()
     kept = set(origins.values())
     removals = {op: story.removal(op) for op in graph.node_of if op not in kept}
-    return Traced(result, origins, decisions, removals)
+    output = without_tuples(result)
+    old, new = counterparts(module, source), counterparts(result, output)
+    # An op with several results is told by its own tuple, which stands before its picks.
+    return Traced(
+        output,
+        {new[op]: old[origins[op]] for op in reversed(origins)},
+        {new[op]: decisions[op] for op in reversed(decisions)},
+        {old[op]: removals[op] for op in removals if op.name != PICK},
+    )
 
 
 class _NoteReader(Statistics):
@@ -57,7 +67,7 @@ class _NoteReader(Statistics):
         notes, types = Notes(snapshot), snapshot.type_texts()
         self.nodes = []
         """Each node as in `Node`, with egglog's classes, and its makers and replacers."""
-        for table in [f"Op{arity}" for arity in range(MOST_OPERANDS + 1)]:
+        for table in [f"Op{arity}" for arity in arities(snapshot)]:
             for row in snapshot.tables[table].rows:
                 name, *operands, attributes, type = row.inputs
                 node = snapshot.string(name), operands, snapshot.string(attributes), types[type]
@@ -82,7 +92,7 @@ class _Story:
             nodes = graph.nodes[numbers[eclass]] if eclass in numbers else ()
             self._makers.update({node: makers for node in nodes if node.name == CONSTANT})
         for (name, operands, attributes, type), makers, replacers in reader.nodes:
-            node = Node(name, tuple([numbers.get(each, -1) for each in operands]), attributes, type)
+            node = graph.node(name, tuple([numbers.get(x, -1) for x in operands]), attributes, type)
             self._makers[node], self._replacers[node] = makers, replacers
         self._names: dict[int, str] = {}
         for value, number in graph.class_of.items():

@@ -14,6 +14,7 @@ from eqsat.egraph.forms import (
     Rule,
     calls,
     head,
+    is_named_op,
     is_variable,
     replaced,
     rewritten,
@@ -41,6 +42,8 @@ from eqsat.workbench.loading import rerun
 from eqsat.workbench.trace import node_constructors
 
 _PART = f"{OWN}part"
+_BUILDS = "a right side that is well formed, and of the same type as the left"
+"""The last condition of a rule that names its ops."""
 
 
 class Condition(NamedTuple):
@@ -107,6 +110,9 @@ def why_not(
                 Rule(probe, rule.location, (*conditions[: index + 1],), (), rule.options).term
                 for index, probe in enumerate(names)
             ]
+            if "union" in map(head, rule.actions) and rule.names_ops(declared(all_files(options))):
+                conditions, names = [*conditions, _BUILDS], [*names, f"{OWN}probe {len(asked)}"]
+                probes[file.path, form].insert(1, rule._replace(name=names[-1]).term)
             asked.append((rule, conditions, names))
 
     def probed(file: RuleFile) -> RuleFile:
@@ -126,7 +132,7 @@ def why_not(
 def _running(module: Module, job: Sequence[str] | Options, settings: Settings) -> list[RuleFile]:
     options = settings.rules
     if isinstance(job, Options):
-        values = built_in_files([*SCHEMAS["value"], *value_rules(job)], options)
+        values = built_in_files([*SCHEMAS["value"], *value_rules(job, options)], options)
         return (
             values + files_in("value", options) + placement_files(rule_files(job, options), options)
         )
@@ -179,7 +185,7 @@ class _Splitter:
         def cut(term: Term, is_operand: bool) -> Term:
             if isinstance(term, str):
                 return term
-            is_node = head(term) in self._nodes
+            is_node = head(term) in self._nodes or is_named_op(head(term), self._tables)
             if is_node and is_operand:
                 name = f"{_PART}{next(numbers)}"
                 inner.append(("=", name, term))
@@ -193,6 +199,8 @@ class _Splitter:
         if head(condition) == "=" and all(map(is_variable, condition[1:])):
             return variables(condition)
         found = [call for call in calls(condition) if head(call) != "="]
-        tables = [call for call in found if head(call) in self._tables]
+        ops = [call for call in found if is_named_op(head(call), self._tables)]
+        lists = [call for call in calls(tuple(ops)) if head(call) == "vec-of"]
+        tables = [call for call in found if head(call) in self._tables] + ops + lists
         own = {part for call in tables for part in call[1:] if isinstance(part, str)}
         return variables(tuple([call for call in found if call not in tables])) - own

@@ -13,7 +13,7 @@ def test_both_spellings_read_alike():
     named = read("(rewrite (tf.MatMul a b :transpose_b true :type t) a)")
     plain = read('(rewrite (Op2 "tf.MatMul" a b "{grad_a = true, transpose_b = true}" t) a)')
     attributes = {"transpose_b": ("bool", "true")}
-    assert named.matched == plain.matched
+    assert named.matched == [plain.matched[0]._replace(spelled=None)]
     assert named.matched == [Op("%root", '"tf.MatMul"', ("a", "b"), attributes, type="t")]
     assert named.equal == plain.equal == [("%root", "a")]
     assert (named.guards, plain.guards) == ([("=", ("type-of", "%root"), ("type-of", "a"))], [])

@@ -68,7 +68,7 @@ def partition_with(
 
 
 def _among(options: Options, rules: RuleOptions) -> Iterator[str]:
-    names = [*value_rules(options), *rule_files(options, rules)]
+    names = [*value_rules(options, rules), *rule_files(options, rules)]
     for file in built_in_files(names, rules) + user_files(rules):
         dropped = [rule.name for rule in file.rules if rule.name in rules.disabled]
         changes = " as edited" * file.is_edited + f" without {' and '.join(dropped)}" * bool(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from eqsat.egraph.placement import placement_files
+from eqsat.egraph.rulefiles import RuleOptions, library_names
 from eqsat.egraph.value_graph import Node, ValueGraph
 from eqsat.egraph.values import saturate_values
 from eqsat.ir import types
@@ -36,8 +37,10 @@ from eqsat.targets.tpu.traffic import CLUSTER, Survey, is_data
 from eqsat.targets.tpu.traits import Classifier
 
 
-def value_rules(options: Options) -> list[str]:
-    return ["identities", "algebra"][: (options.placement == "free") * (1 + options.algebra)]
+def value_rules(options: Options, rules: RuleOptions) -> list[str]:
+    """The library's costs stay out, since the optimiser prices traffic."""
+    laws = [name for name in library_names(rules) if name != "work"] if rules.library else []
+    return ["identities", "algebra"][: (options.placement == "free") * (1 + options.algebra)] + laws
 
 
 class Problems:
@@ -49,7 +52,7 @@ class Problems:
         self._users_sides = self._find_users_sides()
         rules = settings.rules
         files = placement_files(rule_files(options, rules), rules) if rules.directory else []
-        is_changed = bool(rules.files) or any(file.is_edited for file in files)
+        is_changed = bool(rules.files) or rules.library or any(file.is_edited for file in files)
         self._has_view = options.placement == "free" or is_changed
         self._checked = checked_measures(context.module, context.sites) if self._has_view else set()
         self.found: list[Problem] = []
@@ -140,7 +143,7 @@ class Problems:
         graph = saturate_values(
             self._context.module,
             chosen.expressions,
-            value_rules(options),
+            value_rules(options, settings.rules),
             settings.rules,
             # The built-in rules come to an end, and a clock would make runs differ.
             settings.limits if everything else settings.limits._replace(seconds=math.inf),

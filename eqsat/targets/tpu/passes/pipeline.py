@@ -32,6 +32,9 @@ from eqsat.targets.tpu.passes.runner import Runner
 
 def require_readers(passes: Sequence[str], options: RuleOptions) -> None:
     """Refuse a user's rule file that none of `passes` would run."""
+    if options.library and SATURATE not in map(pass_name, passes):
+        message = "no pass here runs the library of tensor laws"
+        raise error_at(Location("--library"), message, f"add -{SATURATE}, or use `eqsat partition`")
     for file, views in views_of(options):
         saturates = SATURATE in map(pass_name, passes) and views != ("placement",)
         if file.forms and not saturates and ("statement" not in views or not passes):

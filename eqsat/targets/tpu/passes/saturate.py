@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from eqsat.egraph.invalid import verified
-from eqsat.egraph.rulefiles import RuleFile, RuleOptions, built_in_files
+from eqsat.egraph.rulefiles import RuleFile, RuleOptions, built_in_files, library_names
 from eqsat.egraph.sites import Sites
 from eqsat.egraph.value_extract import extract_cheapest
 from eqsat.egraph.value_graph import Node, ValueGraph
-from eqsat.egraph.values import is_expression, saturate_values
+from eqsat.egraph.value_results import PICK, with_tuples, without_tuples
+from eqsat.egraph.values import is_expression, reach_of, saturate_values
 from eqsat.egraph.views import ALGEBRA, SCHEMAS, borrowed, declared, files_in
 from eqsat.extract.graph import reachable
 from eqsat.ir.core import Module, Operation
@@ -23,7 +26,8 @@ def _built_in_rules(options: RuleOptions) -> list[str]:
     own = files_in("value", options)
     algebra = declared(built_in_files([ALGEBRA], options))
     schema = declared(built_in_files(SCHEMAS["value"], options))
-    return [ALGEBRA] if not options.files or (algebra - schema) & borrowed(own) else []
+    names = [ALGEBRA] if not options.files or (algebra - schema) & borrowed(own) else []
+    return names + library_names(options) * options.library
 
 
 def value_files(options: RuleOptions) -> list[RuleFile]:
@@ -32,10 +36,10 @@ def value_files(options: RuleOptions) -> list[RuleFile]:
     return built_in_files(names, options) + files_in("value", options)
 
 
-def _expressions(module: Module, ops: OpTable) -> list[Operation]:
+def _expressions(module: Module, ops: OpTable, wide: Collection[int]) -> list[Operation]:
     """The pure ops, but for those whose folding or dropping would lose a failure."""
     sites = Sites(module)
-    pure = dict.fromkeys([op for op in sites.ops if is_expression(op, ops)])
+    pure = dict.fromkeys([op for op in sites.ops if is_expression(op, ops, wide)])
     suspects = [op for op in pure if ops[op.name].fails != "never"]
 
     def can_fail(op: Operation) -> bool:
@@ -48,18 +52,35 @@ def _expressions(module: Module, ops: OpTable) -> list[Operation]:
             roots, lambda s: map(sites.site.__getitem__, sites.producers_of([sites.ops[s]]))
         )
         kept.update([op for op in known if sites.site[op] not in live and can_fail(op)])
-    return [op for op in pure if op not in kept]
+    picks = [
+        op for op in sites.ops if op.name == PICK and sites.producer[op.operands[0]] not in kept
+    ]
+    return [op for op in (*pure, *picks) if op not in kept]
 
 
 def saturated(module: Module, settings: Settings) -> ValueGraph | None:
     """The value view after the rules have run. None if all the user's files are in the other."""
     options = settings.rules
-    if options.files and not files_in("value", options):
+    if options.files and not options.library and not files_in("value", options):
         return None
-    expressions = _expressions(module, settings.ops)
+    ops, (wide, has_tuples, _) = settings.ops, reach_of((*value_files(options),), options.disabled)
+    if has_tuples:
+        several = [op for op in module.op.walk() if len(op.results) > 1]
+        whole = {
+            op for op in several if is_expression(op.replace(results=op.results[:1]), ops, wide)
+        }
+        module = with_tuples(module, whole)
+    expressions = _expressions(module, ops, wide)
     rules, limits = _built_in_rules(options), settings.limits
     graph = saturate_values(
-        module, expressions, rules, options, limits, settings.statistics, ops=settings.ops
+        module,
+        expressions,
+        rules,
+        options,
+        limits,
+        settings.statistics,
+        ops=ops,
+        has_tuples=has_tuples,
     )
     if rules:
         _drop_picks_without_kernels(graph, settings.ops)
@@ -88,8 +109,9 @@ def _rewrite_values(module: Module, settings: Settings) -> Module:
     graph = saturated(module, settings)
     if graph is None:
         return module
+    module = graph.module or module
     result = extract_cheapest(module, graph, None, settings.diagnostics, settings.statistics)
-    return verified(result)
+    return verified(without_tuples(result))
 
 
 PASS = Pass((), lambda context: (), rewrite_values=_rewrite_values)

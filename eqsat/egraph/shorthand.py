@@ -1,0 +1,163 @@
+"""What a rule file may hold beyond egglog's language, turned into commands that egglog takes."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+from eqsat.egraph.facts import Facts
+from eqsat.egraph.forms import calls, head, is_named_op, locator, rules_of, spell, term_of
+from eqsat.egraph.questions import Question
+from eqsat.egraph.rulefiles import OWN, RULE_HEADS, Form, RuleFile
+from eqsat.egraph.sexpressions import Call, Term, quoted, text_of
+from eqsat.egraph.value_expansion import MAYBE_INTEGERS, expand
+from eqsat.egraph.value_functions import FUNCTIONS
+from eqsat.egraph.value_nodes import MOST_OPERANDS, canonical
+from eqsat.egraph.value_rules import ValueRule, read_value_rule
+from eqsat.egraph.views import declared
+from eqsat.ir.diagnostics import Location
+
+_NODE_TABLE = re.compile(rf"({OWN}Op|Op|cost)(0|[1-9][0-9]{{0,2}})")
+_CALLED = (*FUNCTIONS, "cost", "apply", "nth")
+_MAY_BE_SHORT = re.compile(
+    rf'\[|\.\.\.|"\{{(?!\}}")|\(\s*(\w+\.|(Op|cost)([5-9]|\d\d)|({"|".join(_CALLED)})[\s()])'
+)
+"""Spares reading most forms a second time."""
+_WIDE = """\
+(constructor Op{n} (String {sorts} String Type) Val)
+(function cost{n} (String {sorts} String Type) i64 :merge (max old new))
+(relation given-op{n} (i64 String {numbers} String i64))
+(rule ((given-op{n} v f {xs} attrs type) (= t (numbered-type type))) \
+((union (Value v) (Op{n} f {values} attrs t))) :ruleset load :name "%load-op{n}")
+(rule ((= v (Op{n} f {xs} attrs t))) ((set (type-of v) t)) :ruleset types :name "%type-of-op{n}")"""
+"""What the schema has for up to four operands."""
+_MAYBE = """\
+(relation %maybe-integers (Val Dims))
+(rule ((= t (type-of v))) ((%maybe-integers v (vec-empty))) :ruleset types :name "%no-integers")
+(rule ((%integers v items)) ((%maybe-integers v items)) :ruleset types :name "%some-integers")"""
+
+
+class Shorthand:
+    """Serves one database of the value view."""
+
+    def __init__(self, files: Sequence[RuleFile]) -> None:
+        self._files = files
+        self._numbers = count()
+        self._questions: defaultdict[str, list[Question]] = defaultdict(list)
+        self._seen: defaultdict[str, set[str]] = defaultdict(set)
+
+    @cached_property
+    def _tables(self) -> set[str]:
+        return declared(self._files)
+
+    def commands(self, file: RuleFile, form: Form, ruleset: str) -> list[str] | None:
+        """What stands for a form whose rules go in `ruleset`. None if it can stay as it is."""
+        if not _MAY_BE_SHORT.search(file.text, form.start, form.end):
+            return None
+        written = term_of(file, form)
+        term = _with_canonical_attributes(written)
+        if _is_short(file, form, self._tables):
+            terms = list(self._rules(file, form, ruleset))
+        elif term == written and "[" not in form.atoms and not _wide(term):
+            return None
+        else:
+            terms = [(*term, ":ruleset", ruleset) if ruleset and form.head in RULE_HEADS else term]
+        return [*self._declarations(tuple(terms)), *map(spell, terms)]
+
+    def _rules(self, file: RuleFile, form: Form, ruleset: str) -> Iterator[Term]:
+        locate, asking = locator(file, form), _asking(ruleset)
+        for number, rule in enumerate(rules_of(file, form)):
+            read = read_value_rule(rule, self._tables, locate)
+            conditions, actions, questions = expand(read, self._tables, self._numbers, locate)
+            for question, sorts, known in questions:
+                if not self._questions[ruleset]:
+                    yield "ruleset", asking
+                self._questions[ruleset].append(question)
+                yield "relation", question.asked, tuple(sorts)
+                yield "relation", question.answered, (*sorts, *question.outputs.values())
+                ask = (question.asked, *question.inputs)
+                yield _with_canonical_attributes(("rule", known, (ask,), ":ruleset", asking))
+            name = quoted(f"{rule.name} {OWN}{number}" if number else rule.name)
+            options = (*rule.options, *(":ruleset", ruleset) * bool(ruleset), ":name", name)
+            yield *_with_canonical_attributes(("rule", conditions, actions)), *options
+
+    def _declarations(self, terms: Call) -> Iterator[str]:
+        """The declarations that only these terms need."""
+        if MAYBE_INTEGERS not in self._tables and MAYBE_INTEGERS in map(head, calls(terms)):
+            self._tables.add(MAYBE_INTEGERS)
+            yield from _MAYBE.splitlines()
+        for table, n in _wide(terms):
+            xs = [f"{OWN}x{i}" for i in range(n)]
+            if f"Op{n}" not in self._tables:
+                self._tables |= {f"Op{n}", f"cost{n}"}
+                values = " ".join([f"(Value {x})" for x in xs])
+                fields = {"sorts": "Val " * n, "numbers": "i64 " * n, "xs": " ".join(xs)}
+                yield from _WIDE.format(n=n, values=values, **fields).splitlines()
+            if table not in self._tables:
+                self._tables.add(table)
+                yield f"(constructor {table} (String {'Val ' * n}String Type) {OWN}Key)"
+
+    def forget(self) -> None:
+        """The answers are gone, with the scope that they were given in."""
+        self._seen.clear()
+
+    def answer(self, ruleset: str, facts: Facts, run: Callable[[str], list[Any]]) -> None:
+        """Give a ruleset's rules what they need of Python."""
+        while self._questions[ruleset]:
+            run(f"(run-schedule (run {_asking(ruleset)}))")
+            sizes, commands = dict(run("(print-size)")[0].sizes), list[str]()
+            for question in self._questions[ruleset]:
+                size, seen = sizes[question.asked], self._seen[question.asked]
+                if size > len(seen):
+                    (table,) = run(f"(print-function {question.asked} {size})")
+                    commands += question.answers(table, seen, facts)
+            for command in commands:
+                run(command)
+            if not commands:
+                break
+
+
+def short_rules(
+    files: Sequence[RuleFile], disabled: frozenset[str]
+) -> Iterator[tuple[ValueRule, Callable[[str], Location]]]:
+    """The rules that need more than the schema's plain terms, and where their words stand."""
+    for file in files:
+        for form in file.rules:
+            if form.name not in disabled and _MAY_BE_SHORT.search(file.text, form.start, form.end):
+                tables, locate = declared(files), locator(file, form)
+                if _is_short(file, form, tables) or _wide(term_of(file, form)):
+                    for rule in rules_of(file, form):
+                        yield read_value_rule(rule, tables, locate), locate
+
+
+def _is_short(file: RuleFile, form: Form, tables: set[str]) -> bool:
+    used = {head(call) for call in calls(term_of(file, form))} - tables
+    is_called = any(is_named_op(name) or name in _CALLED for name in used)
+    return form.head in RULE_HEADS and (is_called or not {"[", "..."}.isdisjoint(form.atoms))
+
+
+def _wide(term: Term) -> list[tuple[str, int]]:
+    """The tables that a term names for more operands than the schema has, with their number."""
+    found = [_NODE_TABLE.fullmatch(head(call)) for call in calls(term)]
+    return [(each[0], int(each[2])) for each in found if each and int(each[2]) > MOST_OPERANDS]
+
+
+def _asking(ruleset: str) -> str:
+    return f"{OWN}ask-{ruleset}"
+
+
+def _with_canonical_attributes(term: Call) -> Call:
+    """Nodes hold no attribute that has its default, so a rule's text must not either."""
+    name = text_of(term[1]) if _NODE_TABLE.fullmatch(head(term)) and term[1:] else None
+    parts: list[Term] = []
+    for previous, part in zip(("", *term), term, strict=False):
+        if isinstance(part, tuple):
+            part = _with_canonical_attributes(part)
+        elif part.startswith('"{') and previous != ":name":
+            part = quoted(canonical(name, text_of(part) or ""))
+        parts.append(part)
+    return tuple(parts)

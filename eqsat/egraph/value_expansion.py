@@ -1,0 +1,409 @@
+"""A rule that names ops, spelled out in the terms of rules/schema/values.egg.
+
+egglog matches the shape of the graph. Attributes, constants and new types are text to it, so those
+conditions become `questions` to Python.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from itertools import count
+from typing import Any, NamedTuple
+
+from eqsat.egraph import value_nodes as nodes
+from eqsat.egraph.forms import head, is_variable, variables
+from eqsat.egraph.questions import OPS, PythonCall, Question
+from eqsat.egraph.rulefiles import OWN
+from eqsat.egraph.sexpressions import Call, Term, quoted, text_of
+from eqsat.egraph.value_functions import (
+    FACT,
+    FUNCTIONS,
+    INTEGER,
+    LIST,
+    STRING,
+    TYPE,
+    VALUE,
+    Function,
+)
+from eqsat.egraph.value_results import PICK, pick_attributes
+from eqsat.egraph.value_rules import (
+    FAST_MATH,
+    SORTS,
+    Definition,
+    Integers,
+    Op,
+    Result,
+    Splat,
+    ValueRule,
+    sort_of,
+)
+from eqsat.ir.attributes import as_dictionary, as_int
+from eqsat.ir.diagnostics import Location, error_at
+from eqsat.ir.types import TensorType, as_tensor, as_tuple
+from eqsat.ops.attributes import default_of, read_attribute, write_attribute
+from eqsat.ops.forms import CONSTANT_RANKS, operand_roles
+from eqsat.ops.inference import result_type
+from eqsat.ops.table import CONSTANT, OpTable, built_in
+
+NODE_OF = f"{OWN}node"
+"""`(%node v)` in an action is the node that the rule matched or built as `v`, with `%` before its
+constructor's name."""
+MAYBE_INTEGERS = f"{OWN}maybe-integers"
+
+_INTEGERS = f"{OWN}integers"
+_PLACED = f"{OWN}placed"
+_LISTS = ("vec-of", "vec-empty")
+
+
+class Expansion(NamedTuple):
+    conditions: Call
+    actions: Call
+    questions: Sequence[tuple[Question, Sequence[str], Call]]
+    """Each with the sorts of its inputs, and the conditions that bind them."""
+
+
+class _Condition(NamedTuple):
+    terms: Sequence[Term]
+    needs: Collection[str]
+    otherwise: _Condition | None = None
+    """The same in another direction, as a list can be built or taken apart."""
+
+
+def expand(
+    rule: ValueRule, tables: Collection[str], numbers: Iterator[int], at: Callable[[str], Location]
+) -> Expansion:
+    """`tables` are all names that files declare, and `numbers` tell the questions apart."""
+    return _Expander(rule, tables, at).expansion(numbers)
+
+
+class _Expander:
+    def __init__(
+        self, rule: ValueRule, tables: Collection[str], locate: Callable[[str], Location]
+    ) -> None:
+        self._rule, self._tables, self._locate = rule, tables, locate
+        self._conditions: list[_Condition] = []
+        self._calls: list[PythonCall] = []
+        self._sorts: dict[str, str] = {}
+        """Of the variables that pass to or from Python."""
+        self._nodes: dict[Term, Call] = {}
+        self._types: dict[Term, str] = {}
+        self._lists: dict[Term, str] = {}
+        self._fresh = map(f"{OWN}x{{}}".format, count())
+        self._placed = '"{}"'
+        self._is_building = False
+        self._several = {d.op for d in (*rule.matched, *rule.built) if isinstance(d, Result)}
+
+    def expansion(self, numbers: Iterator[int]) -> Expansion:
+        rule = self._rule
+        for definition in rule.matched:
+            self._match(definition)
+        self._is_building = True
+        actions = [action for definition in rule.built for action in self._build(definition)]
+        actions += [("union", *map(self._action, pair)) for pair in rule.equal]
+        actions += map(self._action, rule.actions)
+        self._is_building = False
+        for guard in (*rule.guards, *[FAST_MATH] * rule.fast_math):
+            self._guard(guard)
+        conditions, questions = self._in_order(numbers)
+        return Expansion(conditions, tuple(actions), questions)
+
+    def _table(self, *terms: Term) -> None:
+        self._conditions.append(_Condition(terms, ()))
+
+    def _equal(self, left: str, right: str) -> None:
+        terms = [("=", left, right)]
+        either = _Condition(terms, variables(right))
+        self._conditions.append(_Condition(terms, variables(left), either))
+
+    def _call(
+        self,
+        compute: Callable[..., Any],
+        sort: str,
+        *arguments: tuple[Term, str],
+        into: Term | None = None,
+    ) -> str:
+        atoms = [self._atom(term) for term, _ in arguments]
+        result = next(self._fresh) if into is None else self._atom(into)
+        for atom, each in zip([*atoms, result], [*[s for _, s in arguments], sort], strict=True):
+            if each and is_variable(atom):
+                self._sorts[atom] = each
+        self._calls.append(PythonCall(compute, atoms, result))
+        return result
+
+    def _type_of(self, value: Term) -> str:
+        if value not in self._types:
+            atom, type = self._atom(value), next(self._fresh)
+            self._conditions.append(_Condition([("=", type, ("type-of", atom))], variables(atom)))
+            self._types[value] = type
+        return self._types[value]
+
+    def _items(self, value: Term) -> str:
+        if value not in self._lists:
+            atom, items = self._atom(value), next(self._fresh)
+            self._conditions.append(_Condition([(_INTEGERS, atom, items)], variables(atom)))
+            self._lists[value] = items
+        return self._lists[value]
+
+    def _guard(self, term: Term) -> None:
+        name = head(term)
+        if name == "=" and len(term) == 3:
+            self._equal(self._atom(term[1]), self._atom(term[2]))
+        elif name in self._tables:
+            self._table((name, *map(self._atom, term[1:])))
+        elif name in FUNCTIONS or not name:
+            self._atom(term)
+        else:
+            call = name, *map(self._atom, term[1:])
+            self._conditions.append(_Condition([call], variables(call)))
+
+    def _atom(self, term: Term) -> str:
+        """A variable or a literal for the term, with the conditions that give it that value."""
+        name = head(term)
+        if isinstance(term, str):
+            if term[0] != "$" and term not in self._tables:
+                return term
+            self._table(("=", result := next(self._fresh), term))
+            return result
+        if name == "type-of" and len(term) == 2 and term[1] in self._types:
+            return self._types[term[1]]
+        if name in FUNCTIONS and name not in self._tables:
+            return self._function(name, term[1:])
+        if self._is_building and name == "Tensor" and len(term) == 3:
+            return self._call(_tensor, TYPE, (term[1], LIST), (term[2], STRING))
+        if self._is_building and name == "Opaque" and len(term) == 2:
+            return self._call(str, TYPE, (term[1], STRING))
+        parts, result = tuple(map(self._atom, term[1:])), next(self._fresh)
+        call = (*term[:1], *parts)
+        if name in self._tables:
+            self._table(("=", result, call))
+        elif name in _LISTS:
+            self._list(result, call)
+        else:
+            self._conditions.append(_Condition([("=", result, call)], variables(call)))
+        return result
+
+    def _list(self, result: str, call: Call) -> None:
+        items = [("=", item, ("vec-get", result, str(i))) for i, item in enumerate(call[1:])]
+        apart = _Condition([("=", str(len(items)), ("vec-length", result)), *items], [result])
+        whole = _Condition([("=", result, call)], variables(call))
+        self._conditions.append(apart._replace(otherwise=whole))
+
+    def _function(self, name: str, arguments: Call) -> str:
+        function = FUNCTIONS[name]
+        if name == "ints":
+            return self._items(arguments[0])
+        if name == "int":
+            self._list(self._items(arguments[0]), ("vec-of", item := next(self._fresh)))
+            return item
+        pairs = zip(arguments, function.parameters, strict=True)
+        given = [(self._type_of(x), TYPE) if sort == VALUE else (x, sort) for x, sort in pairs]
+        into = "true" if function.result == FACT else None
+        return self._call(partial(_on_tensors, function), function.result, *given, into=into)
+
+    def _match(self, definition: Definition) -> None:
+        value, text = definition.value, next(self._fresh)
+        type = self._types.setdefault(value, next(self._fresh))
+        node: Call = ("Op0", quoted(CONSTANT), text, type)
+        match definition:
+            case Integers(_, items, rank, None):
+                self._equal(self._items(value), self._atom(items))
+                self._table((_INTEGERS, value, self._items(value)), ("=", type, ("type-of", value)))
+                if rank is not None:
+                    self._guard(("=", str(rank), ("rank", value)))
+                return
+            case Integers(_, items):
+                node = "Integers", self._atom(items), type
+            case Splat(_, number):
+                self._splat(number, type, text)
+            case Result(_, op, position):
+                node = "Op1", quoted(PICK), self._atom(op), text, type
+                self._call(_position, INTEGER, (text, STRING), into=position)
+            case Op():
+                text = self._atom(definition.spelled or text)
+                operands = [*map(self._atom, definition.operands)]
+                node = f"Op{len(operands)}", self._atom(definition.name), *operands, text, type
+                self._read(definition, text, type)
+        if not isinstance(definition, Result) and definition.type is not None:
+            self._equal(type, self._atom(definition.type))
+        self._nodes.setdefault(value, node)
+        self._table(("=", value, node))
+
+    def _splat(self, number: Term, type: str, into: str | None = None) -> str:
+        given = number, sort_of(number, self._rule.sorts)
+        if into is None:
+            return self._call(nodes.splat_text, STRING, given, (type, TYPE))
+        return self._call(_is_splat, "", given, (type, TYPE), (into, STRING), into="true")
+
+    def _read(self, op: Op, text: str, type: str) -> None:
+        if op.spelled is not None:
+            return
+        name, given, keys = (op.name, STRING), (text, STRING), [*op.attributes]
+        for key, (kind, term) in op.attributes.items():
+            read = partial(_attribute, key, kind)
+            self._call(read, SORTS.get(kind, STRING), (OPS, ""), name, given, into=term)
+        rest = partial(nodes.other_attributes, named=keys)
+        self._call(rest, STRING, name, given, into=op.rest or '"{}"')
+        if op.operands:
+            place = partial(nodes.placement, named=keys)
+            self._placed = self._call(place, STRING, given, into=_PLACED)
+        if op.element is not None:
+            self._guard(("=", op.element, ("element", op.value)))
+        if op.results is not None:
+            self._call(lambda t: len(as_tuple(t) or [t]), INTEGER, (type, TYPE), into=op.results)
+
+    def _build(self, definition: Definition) -> Iterator[Term]:
+        value = definition.value
+        node: Call
+        also: list[Term] = []
+        match definition:
+            case Integers(_, items, rank, given):
+                type, self._lists[value] = self._atom(given or ""), self._atom(items)
+                listed = self._lists[value]
+                text = self._call(nodes.integers_text, STRING, (listed, LIST), (type, TYPE))
+                node = "Op0", quoted(CONSTANT), text, type
+                also = [(_INTEGERS, value, listed)]
+                also += [("union", value, ("Integers", listed, type))] * (rank != 2)
+            case Splat(_, number, given):
+                type = self._atom(given or "")
+                node = "Op0", quoted(CONSTANT), self._splat(number, type), type
+            case Result(_, op, position):
+                index = self._atom(position), INTEGER
+                type = self._call(_part, TYPE, (self._type_of(op), TYPE), index)
+                text = self._call(pick_attributes, STRING, index)
+                node = "Op1", quoted(PICK), op, text, type
+            case Op(_, name, operands):
+                text = self._atom(definition.spelled or self._attributes(definition))
+                type = self._atom(definition.type or self._infer(definition, text))
+                node = f"Op{len(operands)}", name, *map(self._action, operands), text, type
+        self._types[value], self._nodes[value] = type, node
+        yield from [("let", value, node), *also]
+
+    def _attributes(self, op: Op) -> str:
+        kinds = {key: kind for key, (kind, _) in op.attributes.items()}
+
+        def compute(name: str, rest: str, placed: str, *values: Any) -> str | None:
+            texts = map(write_attribute, kinds.values(), values)
+            return nodes.merged(name, [placed, rest], dict(zip(kinds, texts, strict=True)))
+
+        texts = [op.name, op.rest or '"{}"', self._placed if op.operands else '"{}"']
+        named = [(term, SORTS.get(kind, STRING)) for kind, term in op.attributes.values()]
+        return self._call(compute, STRING, *[(text, STRING) for text in texts], *named)
+
+    def _infer(self, op: Op, text: str) -> str:
+        arity = len(op.operands)
+        signature = built_in(text_of(op.name) or "").signature
+        roles = operand_roles(signature, arity) or ""
+        fixed = {
+            at: self._items(op.operands[at]) for at, r in enumerate(roles) if r in CONSTANT_RANKS
+        }
+        if not signature:
+            fixed = dict(enumerate(map(self._items_or_none, op.operands)))
+        is_tuple = op.value in self._several
+
+        def compute(ops: OpTable, name: str, text: str, element: str, count: int, *xs: Any) -> Any:
+            attributes, constants = as_dictionary(text) or {}, zip(fixed, xs[arity:], strict=True)
+            results = count if is_tuple else None
+            return result_type(ops[name], attributes, xs[:arity], dict(constants), element, results)
+
+        given = [(OPS, ""), (op.name, STRING), (text, STRING), (op.element or '""', STRING)]
+        given += [(op.results or "0", INTEGER), *[(self._type_of(x), TYPE) for x in op.operands]]
+        return self._call(compute, TYPE, *given, *[(items, LIST) for items in fixed.values()])
+
+    def _items_or_none(self, value: Term) -> str:
+        """For an op that is not known until the rule fires, any operand may have to be constant."""
+        if value in self._lists or any(each.value == value for each in self._rule.built):
+            return self._lists.get(value) or self._atom(("vec-empty",))
+        self._table((MAYBE_INTEGERS, self._atom(value), items := next(self._fresh)))
+        return items
+
+    def _action(self, term: Term) -> Term:
+        name = head(term)
+        if isinstance(term, str):
+            return term
+        if (name not in self._tables and (name in FUNCTIONS or name == "cost")) or name == NODE_OF:
+            if name in FUNCTIONS:
+                return self._atom(term)
+            node = self._nodes.get(term[-1], ("",))
+            if name == NODE_OF:
+                return OWN + head(node), *node[1:]
+            if len(term) != 2 or not head(node).startswith("Op"):
+                message = "'cost' takes an op that the rule matches or builds"
+                raise error_at(self._locate(name), message, "name it: (= v (tf.Exp x)), (cost v)")
+            return f"cost{head(node)[2:]}", *node[1:]
+        if name == "type-of" and term[-1] in self._types:
+            return self._types[term[-1]]
+        if name in ("subsume", "delete") and term[-1] in self._nodes:
+            return name, self._nodes[term[-1]]
+        return (*term[:1], *map(self._action, term[1:]))
+
+    def _in_order(
+        self, numbers: Iterator[int]
+    ) -> tuple[Call, list[tuple[Question, Sequence[str], Call]]]:
+        """All that egglog can do by itself, then a question with all that Python can, and so on."""
+        terms: list[Term] = []
+        questions: list[tuple[Question, Sequence[str], Call]] = []
+        waiting, calls, bound = self._conditions, self._calls, {OPS}
+        # A question keeps the inputs of the last, or egglog would try every one of its answers.
+        inputs: dict[str, None] = {}
+        while waiting or calls:
+            before, left = len(waiting), []
+            for each in waiting:
+                ready = [way for way in (each, each.otherwise) if way and bound >= {*way.needs}]
+                if ready:
+                    terms += ready[0].terms
+                    bound |= variables(tuple(ready[0].terms))
+                else:
+                    left.append(each)
+            if len(waiting := left) < before:
+                continue
+            batch, outputs = list[PythonCall](), dict[str, str]()
+            while call := next((c for c in calls if _free(c) <= bound | {*outputs}), None):
+                calls.remove(call)
+                batch.append(call)
+                used = [x for x in (*call.arguments, call.result) if x in bound and x != OPS]
+                inputs |= dict.fromkeys(used)
+                if is_variable(call.result) and call.result not in bound:
+                    outputs[call.result] = self._sorts[call.result]
+            if not batch:
+                needed = {x for each in waiting for x in each.needs}.union(*map(_free, calls))
+                name = min(needed - bound, key=lambda each: (each[0] == OWN, each))
+                raise error_at(self._locate(name), f"nothing in the rule gives '{name}' a value")
+            number = next(numbers)
+            question = Question(f"question:{number}", f"answer:{number}", [*inputs], outputs, batch)
+            questions.append((question, [self._sorts[each] for each in inputs], tuple(terms)))
+            terms.append((question.answered, *inputs, *outputs))
+            bound.update(outputs)
+        return tuple(terms), questions
+
+
+def _free(call: PythonCall) -> set[str]:
+    return set(filter(is_variable, call.arguments))
+
+
+def _on_tensors(function: Function, *arguments: Any) -> Any:
+    pairs = zip(arguments, function.parameters, strict=True)
+    given = [as_tensor(each) if sort == VALUE else each for each, sort in pairs]
+    return None if function.compute is None or None in given else function.compute(*given)
+
+
+def _tensor(sizes: Sequence[int], element: str) -> str:
+    return str(TensorType(tuple([None if size < 0 else size for size in sizes]), element))
+
+
+def _attribute(key: str, kind: str, ops: OpTable, name: str, text: str) -> Any:
+    absent = default_of(name, key) or ops[name].defaults.get(key)
+    return read_attribute(kind, (as_dictionary(text) or {}).get(key, absent))
+
+
+def _is_splat(number: float, type: str, text: str) -> bool:
+    wanted = as_dictionary(nodes.splat_text(number, type))
+    return wanted is not None and wanted.items() <= (as_dictionary(text) or {}).items()
+
+
+def _position(text: str) -> int | None:
+    return as_int((as_dictionary(text) or {}).get("index"))
+
+
+def _part(type: str, position: int) -> str | None:
+    return dict(enumerate(as_tuple(type) or ())).get(position)
