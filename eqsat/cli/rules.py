@@ -92,11 +92,11 @@ def _test(parser: shared.Parser, arguments: list[str]) -> int:
 
     add, default = parser.add_argument, "(default %(default)s)"
     add("--examples", type=numbers.count, metavar="N", help=f"programs for each rule {default}")
-    add("--time", type=numbers.seconds, metavar="SECONDS", help=f"for all of them {default}")
+    add("--time", type=numbers.seconds, metavar="SECONDS", help="stop all of them by then")
     add("--seed", type=int, default=0, metavar="N", help=f"picks the programs {default}")
     add("--out", metavar="DIR", help="also write each counterexample into this folder")
     shared.add_rule_options(parser, testing.LIMITS)
-    parser.set_defaults(examples=testing.EXAMPLES, time=testing.SECONDS)
+    parser.set_defaults(examples=testing.EXAMPLES)
     options = _with_files(parser.parse(arguments))
     settings = shared.settings_from(parser, options)
     results = testing.check_rules(
@@ -106,15 +106,7 @@ def _test(parser: shared.Parser, arguments: list[str]) -> int:
         raise error_at(Location(options.files[0]), "there is no rule to test")
     found = dict.fromkeys([each.counterexample for each in results if each.counterexample])
     lines = [_present(each, number, options.out) for number, each in enumerate(found, 1)]
-    for each in results:
-        undecided = f" ({each.undecided:,} undecided)" * bool(each.undecided)
-        detail = {
-            "passed": f"no counterexample in {counted(each.fired, 'program')}{undecided}",
-            "undecided": f"undecided: the check could judge none of {each.fired:,} programs",
-            "never fired": "never fired; `eqsat explain --why-not` can try a program of yours",
-            "refuted": "refuted",
-        }[each.status]
-        lines.append(f"{each.location}: '{each.name}': {detail}")
+    lines += map(str, results)
     write_text("-", "\n".join(lines) + "\n")
     return _REFUTED if found else 0 if all(e.status == "passed" for e in results) else _UNDECIDED
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eqsat.ir.core import Block, Module
+from eqsat.ir.core import Block, Module, Operation, Value
 from eqsat.ops.calls import functions
 from eqsat.ops.table import BUILT_IN_OPS, OpTable
 from eqsat.semantics import kernels, tensors
@@ -30,41 +30,49 @@ class Function:
     """A block, ready to run on one input after another."""
 
     def __init__(self, block: Block, ops: OpTable) -> None:
-        self._block = block
-        self._steps = [Step(op, ops, None) for op in block.operations[:-1]]
+        self.block = block
+        self.ops = [Runnable(op, ops) for op in block.operations[:-1]]
 
     def __call__(self, inputs: Sequence[ArrayLike]) -> list[Array]:
+        values = self.values(inputs)
+        return [values[each] for each in self.block.operations[-1].operands]
+
+    def values(self, inputs: Sequence[ArrayLike]) -> dict[Value, Array]:
         with np.errstate(all="ignore"):
             values = {
                 argument: tensors.convert(given, tensors.tensor_type(argument.type).element)
-                for argument, given in zip(self._block.arguments, inputs, strict=True)
+                for argument, given in zip(self.block.arguments, inputs, strict=True)
             }
-            for step in self._steps:
-                results = results_of(step, [values[each] for each in step.operands])
-                values.update(zip(step.op.results, results, strict=False))
-        return [values[each] for each in self._block.operations[-1].operands]
+            for run in self.ops:
+                results = run([values[each] for each in run.op.operands])
+                values.update(zip(run.op.results, results, strict=False))
+        return values
 
 
-def has_kernel(step: Step) -> bool:
-    types = [each.type for each in step.operands]
-    is_pure = step.action in (Action.PURE, Action.FOLD)
-    is_known = is_pure and all(kernels.kernel_for(head, types) for head in step.heads)
-    return is_known or step.action is Action.FORWARD
+class Runnable:
+    """An op with its kernel. A call gives its results, and raises as `evaluate` does."""
 
+    def __init__(self, op: Operation, ops: OpTable) -> None:
+        step, types = Step(op, ops, None), [each.type for each in op.operands]
+        self.op, self.heads = op, step.heads
+        self._forwards = step.action is Action.FORWARD
+        is_pure = step.action in (Action.PURE, Action.FOLD)
+        self._kernels = [k for h in step.heads if is_pure and (k := kernels.kernel_for(h, types))]
+        self.has_kernel = self._forwards or len(self._kernels) == len(self.heads)
+        self._constant: list[Array] | None = None
 
-def results_of(step: Step, operands: list[Array]) -> list[Array]:
-    """Raises as `evaluate` does."""
-    if step.action is Action.FORWARD:
-        return operands
-    types = [each.type for each in step.operands]
-    results = []
-    for head in step.heads:
-        kernel = kernels.kernel_for(head, types)
-        if kernel is None:
-            raise NoKernel(f"there is no kernel for {step.name}")
+    def __call__(self, operands: list[Array]) -> list[Array]:
+        if self._forwards or self._constant:
+            return self._constant or operands
+        if not self.has_kernel:
+            raise NoKernel(f"there is no kernel for {self.op.name}")
         try:
-            results.append(kernels.run(kernel, head, operands))
-            tensors.require(not kernels.wraps_round(head, operands))
+            pairs = zip(self._kernels, self.heads, strict=True)
+            results = [kernels.run(kernel, head, operands) for kernel, head in pairs]
+            tensors.require(not kernels.wraps_round(self.heads[0], operands))
+        except kernels.Mistyped as error:
+            raise kernels.Mistyped(f"{self.op.name} {error}") from error
         except ValueError as error:
-            raise ValueError(f"{step.name} fails") from error
-    return results
+            raise ValueError(f"{self.op.name} fails") from error
+        self._constant = None if operands else results
+        return results

@@ -247,7 +247,7 @@ class Evaluator:
                         continue
                     ran = True
                     if found is None or not tensors.identical(expected, found):
-                        shown = _contrast(expected, found, first.head.type, plan.strings)
+                        shown = tensors.contrast(expected, found, first.head.type, plan.strings)
                         return Counterexample(shown, self._describe(plan, values), plan.made_up)
         except _Impossible:
             return None
@@ -288,15 +288,3 @@ class Evaluator:
 def _may_be(value: Array | None, wanted: int, may_fail: bool) -> bool:
     """A run in which an op fails ends there, so it contradicts no condition that uses the op."""
     return may_fail if value is None else bool((value == wanted).all())
-
-
-def _contrast(expected: Array, found: Array | None, type: str, strings: list[str]) -> str:
-    if found is None:
-        return f"it was {tensors.show(expected, type, strings)} and now an op fails"
-    if (expected.shape, expected.dtype) != (found.shape, found.dtype):
-        was, now = (f"{each.dtype}{list(each.shape)}" for each in (expected, found))
-        return f"it was of type {was} and is now {now}"
-    flat = np.argmax(tensors.bits_of(expected) != tensors.bits_of(found))
-    place = tuple(map(int, np.unravel_index(flat, expected.shape)))
-    was, now = (tensors.show(np.asarray(each[place]), type, strings) for each in (expected, found))
-    return f"{f'element {list(place)}' if place else 'it'} was {was} and is now {now}"

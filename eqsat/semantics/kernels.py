@@ -19,6 +19,10 @@ from eqsat.semantics.terms import CHOICE, CONSTANT, FAILS, Head, head
 Kernel = Callable[..., Any]
 
 
+class Mistyped(ValueError):
+    """An op's result is not of the type that the program gives it."""
+
+
 def _element(head: Head) -> str:
     return tensors.tensor_type(head.type).element
 
@@ -516,6 +520,7 @@ def run(kernel: Kernel, head: Head, operands: list[Array]) -> Array:
     except (IndexError, TypeError, ArithmeticError, MemoryError) as error:
         raise ValueError(str(error)) from error
     if expected.shape is not None:
-        sizes = zip(expected.shape, result.shape, strict=True)
-        require(all(size in (None, found) for size, found in sizes))
+        sizes = zip(expected.shape, result.shape, strict=False)
+        if len(expected.shape) != result.ndim or any(n not in (None, m) for n, m in sizes):
+            raise Mistyped(f"gives a tensor of shape {list(result.shape)}, and not {head.type}")
     return result

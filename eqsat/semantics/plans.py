@@ -194,7 +194,8 @@ class Plan:
         if self.bytes < LARGE:
             styles += ["sweep", "any", "edges", "finite"]
         if self.bytes < SMALL:
-            styles += ["sweep"] * tensors.EDGE_CASES + ["any", "edges", "positive"] * 2
+            styles += ["sweep"] * tensors.EDGE_CASES + ["any", "edges", "positive"]
+            styles += ["awkward", "edges", "awkward"]
         for number, style in enumerate(styles if self.leaves else styles[:1]):
             yield Sample(style, number)
         if not self.leaves:

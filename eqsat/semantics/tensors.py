@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -49,8 +49,8 @@ class Sample(NamedTuple):
     """One way to fill every free tensor."""
 
     style: str
-    """A key of `_PICKS`; `sweep` for the edge cases in turn; `among` for picks from `values`;
-    `spike` for the first of `values`, but for one element that holds the second."""
+    """A key of `_PICKS`; `sweep` for the edge cases in turn; `awkward`; `among` for picks from
+    `values`; `spike` for the first of `values`, but for one element that holds the second."""
     number: int
     values: tuple[float | str, ...] = ()
     sizes: tuple[int, ...] = ()
@@ -203,6 +203,26 @@ def pool(element: str) -> Array:
     return np.array([each % (1 << 64) for each in whole], np.uint64).astype(dtype)
 
 
+@cache
+def _awkward(element: str) -> Array:
+    """Numbers at which arithmetic underflows, overflows, cancels or loses its last digit."""
+    dtype = dtype_of(element)
+    if dtype.kind == "f":
+        limits = np.finfo(dtype)
+        step = 2.0**-7 if element == "bf16" else float(limits.eps)
+        tiny, most = float(limits.tiny), float(limits.max) * (1 - step / 2) ** (element == "bf16")
+        sizes = [tiny * step, tiny * step * 3, tiny / 2, tiny**0.5 / 3, step / 2, 1, 1 + step]
+        sizes += [1 / 3, 2 / step, 2 / step + 2, most**0.5 * 2, most * 0.75]
+        return convert([*sizes, *[-each for each in sizes]], element)
+    if dtype.kind == "b" or not is_numeric(element):
+        return pool(element)
+    bits = 8 * dtype.itemsize
+    powers = [
+        (1 << n) + d for n in (bits // 2, bits - 2, bits - 1, min(24, bits)) for d in (-1, 0, 1)
+    ]
+    return _given((*powers, *[-each for each in powers], bits - 1, bits, 3, -3), element)
+
+
 def sample(type: str, seed: int, how: Sample) -> Array:
     """A tensor that depends on nothing but the three arguments."""
     shape = how.shape(type, seed)
@@ -218,7 +238,9 @@ def sample(type: str, seed: int, how: Sample) -> Array:
     if how.style == "sweep":
         start = (seed + how.number) % EDGE_CASES
         return np.resize(np.roll(pool(element)[:EDGE_CASES], -start), shape)
-    if not values.size:
+    if how.style == "awkward":
+        values = _awkward(element)
+    elif not values.size:
         is_index = dtype_of(element).kind in "iub"
         style = "finite" if how.style == "small" and not is_index else how.style
         values = pool(element)[_PICKS.get(style, _PICKS["positive"])]
@@ -261,3 +283,16 @@ def show(array: Array, type: str, strings: Iterable[str] = ()) -> str:
     text = np.array2string(array, separator=", ", threshold=12, edgeitems=2, formatter=formatter)
     size = f" of shape {list(array.shape)}" if array.size > 12 or not array.size else ""
     return " ".join(text.split()) + size
+
+
+def contrast(expected: Array, found: Array | None, type: str, strings: Sequence[str] = ()) -> str:
+    """Says where two values differ."""
+    if found is None:
+        return f"it was {show(expected, type, strings)} and now an op fails"
+    if (expected.shape, expected.dtype) != (found.shape, found.dtype):
+        was, now = (f"{each.dtype}{list(each.shape)}" for each in (expected, found))
+        return f"it was of type {was} and is now {now}"
+    flat = np.argmax(bits_of(expected) != bits_of(found))
+    place = tuple(map(int, np.unravel_index(flat, expected.shape)))
+    was, now = (show(np.asarray(each[place]), type, strings) for each in (expected, found))
+    return f"{f'element {list(place)}' if place else 'it'} was {was} and is now {now}"

@@ -43,7 +43,7 @@ def check_rules(
     passes: str | Sequence[str] = (),
     *,
     examples: int = testing.EXAMPLES,
-    seconds: float = testing.SECONDS,
+    seconds: float | None = None,
     seed: int = 0,
     rules_dir: Path | None = None,
     disable_rules: str | Iterable[str] = (),

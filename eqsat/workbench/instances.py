@@ -3,62 +3,88 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from eqsat.api import parse
-from eqsat.egraph.forms import head, is_variable
-from eqsat.egraph.sexpressions import Term, text_of
+from eqsat.egraph.forms import calls, head
+from eqsat.egraph.sexpressions import Term
+from eqsat.egraph.value_rules import Definition, Integers, Op, Result, Splat
 from eqsat.fuzz.builder import Attributes, function, module
 from eqsat.fuzz.cluster_programs import cluster_attributes, module_attributes
-from eqsat.ir.attributes import as_dictionary
 from eqsat.ir.core import Block, Module, Operation, Region, Value
 from eqsat.ir.diagnostics import EqsatError
-from eqsat.ir.types import RESOURCE, STRING, TensorType, as_tensor, element_type
-from eqsat.ops.table import MARKER, OpTable
+from eqsat.ir.types import TensorType
+from eqsat.ops.table import CONSTANT, MARKER, TYPE_NAMES, OpTable
 from eqsat.semantics import tensors
+from eqsat.semantics.tensors import Array, Sample, require
 from eqsat.syntax import print_module
-from eqsat.workbench import signatures as kinds
-from eqsat.workbench.patterns import OpPattern, Pattern, integer
-from eqsat.workbench.signatures import SIGNATURES, Role, Signature, Sizes
+from eqsat.workbench.bindings import Bindings, Tensor
+from eqsat.workbench.drafts import OpDraft, Wish
+from eqsat.workbench.patterns import Pattern
+from eqsat.workbench.results import MOST_ELEMENTS, typed_results
+from eqsat.workbench.signatures import READ, described, drawn_ops
 
 PROGRAM = "<program>"
+FLOATS = ("f32", "f32", "f32", "f32", "f16", "bf16", "f64")
+INTEGERS = ("i32", "i32", "i32", "i8", "i64", "ui8", "i16", "i1")
 
-_READ = "tf.ReadVariableOp"
-_MOST_ELEMENTS = 1 << 22
-_OF_THE_DATA = (kinds.DATA, kinds.SAME, kinds.SCALAR, kinds.MATRIX, kinds.RIGHT, kinds.ROW)
-"""The operands that have one element type."""
+_OF_VALUES = ("type-of", "scalar", "static", "splat")
+"""A guard with one of these wants a value, even if no op of the pattern has it."""
+_SPLATS: dict[str, Sequence[float]] = {
+    "f": [0, 1, 2, -1, 0.5, 3],
+    "i": [0, 1, 2, -1, 3],
+    "u": [0, 1, 2, 3],
+}
+_TRIES, _MOST_TRIES = 5, 120
+"""Attempts at one op, and at all those of a program."""
 
 
-class _Wish(NamedTuple):
-    """The type that would suit a value's user."""
+class Style(NamedTuple):
+    """What a program should be like, as far as the pattern allows."""
 
-    sizes: Sizes
-    element: str
+    elements: Sequence[str]
+    is_dynamic: bool
+    in_cluster: bool = False
 
 
-def instance(pattern: Pattern, random: Random, ops: OpTable, in_cluster: bool) -> Module | None:
+class Input(NamedTuple):
+    """What an argument can hold for every op of the program to run."""
+
+    sample: Array
+    is_fixed: bool
+    """It holds axes, sizes or indices."""
+
+
+class Instance(NamedTuple):
+    module: Module
+    inputs: Sequence[Input] | None = None
+
+
+def instance(pattern: Pattern, random: Random, ops: OpTable, style: Style) -> Instance | None:
     """None if the draws do not make a valid program."""
-    builder = _Builder(pattern, random, ops)
+    builder = _Builder(pattern, random, ops, style)
     try:
         results = builder.build()
     except (ValueError, RecursionError):
         return None
-    body = builder.operations
+    body, attributes = builder.operations, None
     if not body:
         return None
-    if not in_cluster:
-        return module_of(builder.arguments, body, results)
-    for index, op in enumerate(body):
-        if random.random() < 0.4:
-            body[index] = op.replace(attributes={MARKER: '"0"', **op.attributes})
-    region = Region([Block((), [*body, Operation("tf_device.return", results)])])
-    outer = [Value(value.type) for value in results]
-    cluster = Operation("tf_device.cluster", (), outer, cluster_attributes(), [region])
-    return module_of(builder.arguments, [cluster], outer, module_attributes())
+    if style.in_cluster:
+        for index, op in enumerate(body):
+            if random.random() < 0.4:
+                body[index] = op.replace(attributes={MARKER: '"0"', **op.attributes})
+        region = Region([Block((), [*body, Operation("tf_device.return", results)])])
+        results = [Value(value.type) for value in results]
+        body = [Operation("tf_device.cluster", (), results, cluster_attributes(), [region])]
+        attributes = module_attributes()
+    built = module_of([value for value, _ in builder.arguments], body, results, attributes)
+    return Instance(built, [each for _, each in builder.arguments]) if built else None
 
 
 def module_of(
@@ -76,194 +102,266 @@ def module_of(
 
 
 class _Builder:
-    def __init__(self, pattern: Pattern, random: Random, ops: OpTable) -> None:
-        self.arguments: list[Value] = []
+    """A `drafts.Program`. Its methods raise `ValueError` where the draws do not fit."""
+
+    def __init__(self, pattern: Pattern, random: Random, ops: OpTable, style: Style) -> None:
+        self.arguments: list[tuple[Value, Input]] = []
         self.operations: list[Operation] = []
+        self.bindings = Bindings(pattern)
+        self.random = random
         self._pattern = pattern
-        self._random = random
         self._ops = ops
-        self._values: dict[Term, Value] = {}
-        self._samples: dict[Value, tensors.Array] = {}
-        """A tensor that each value could hold, from which its users' sizes follow."""
-        self._drawn: dict[Term, Any] = {}
-        """What each variable for a name or for attributes stands for."""
-        self._sizes = [2, 2, 3, 3, 1, *[n + d for n in pattern.numbers for d in (-1, 0, 1)]]
+        self._style = style
+        self._tries = 0
+        sizes = [1, 2, 2, 3, 3, 4, *[n + d for n in pattern.numbers for d in (-1, 0, 1)]]
+        # With few sizes more ops fit together, and so do those that a wrong rule builds.
+        self._sizes = random.choice(
+            [sizes, sizes, random.sample(sizes, 2), random.sample(sizes, 1)]
+        )
+        self._unknown = random.choice([0.4, 0.7, 1]) if style.is_dynamic else 0
+        """The chance that a size of an argument is `?`."""
 
     def build(self) -> list[Value]:
         """The values to return: those that no op uses, and now and then one that has a user."""
-        random, pattern = self._random, self._pattern
-        sizes = random.choices(self._sizes, k=random.choice([0, 1, 1, 2, 2, 2, 3]))
-        wish = _Wish(tuple(sizes), random.choice(kinds.NUMBERS))
-        used = {term for op in pattern.ops.values() for term in op.operands.values()}
-        roots = [self._value(term, wish) for term in pattern.ops if term not in used]
-        for term in dict.fromkeys([*pattern.types, *pattern.splats]):
-            if term not in self._values:
-                roots.append(self._op(OpPattern('"tf.Identity"', {0: term}), wish))
-        inner = [self._values[term] for term in pattern.ops if term in used]
-        results = [*roots, *[value for value in inner if random.random() < 0.3]]
-        return [value for value in results if value in self._samples]
+        random, pattern = self.random, self._pattern
+        sizes = [self.size() for _ in range(random.choice([0, 1, 1, 2, 2, 2, 2, 3, 3]))]
+        wish = Wish(sizes, random.choice(self._style.elements))
+        listed = [each for definitions in pattern.definitions.values() for each in definitions]
+        used = {term for each in listed if isinstance(each, Op) for term in each.operands}
+        used |= {each.op for each in listed if isinstance(each, Result)}
+        self.bindings.settle()
+        roots = [self._made(term, wish) for term in pattern.definitions if term not in used]
+        for guard in pattern.guards:
+            for call in calls(guard):
+                if call[0] in _OF_VALUES and call[1] not in (*self.bindings.values, *pattern.built):
+                    identity = Op("", '"tf.Identity"', call[1:2], {})
+                    roots.append(self._op(identity, wish))
+        inner = [self.bindings.values.get(term) for term in pattern.definitions if term in used]
+        kept = [*roots, *[each for each in inner if each and random.random() < 0.3]]
+        return [part.value for each in kept for part in each.parts or [each] if part.value.type]
 
-    def _value(self, term: Term | None, wish: _Wish) -> Value:
-        if term is None:
-            return self._leaf(wish)
-        if term not in self._values:
-            self._values[term] = self._new_value(term, self._narrowed(term, wish))
-        return self._values[term]
+    def size(self) -> int:
+        return self.random.choice(self._sizes)
 
-    def _new_value(self, term: Term, wish: _Wish) -> Value:
-        pattern = self._pattern
-        if term in pattern.ops:
-            return self._op(pattern.ops[term], wish, self._narrowed(term, _Wish((), "")).element)
-        if term in pattern.splats:
-            return self._splat(wish, text_of(pattern.splats[term]))
-        if head(term) == "Integers":
-            items = _integers(term[1]) or self._random.choices(
-                range(3), k=math.prod(wish.sizes[:1])
-            )
-            is_scalar = len(items) == 1 and not wish.sizes
-            element = wish.element if wish.element in ("i8", "i16", "i64") else "i32"
-            return self._constant(items[0] if is_scalar else items, element)
-        return self._leaf(wish)
-
-    def _narrowed(self, term: Term, wish: _Wish) -> _Wish:
-        """The wish, as far as the pattern allows it."""
-        sizes, element = wish
-        type = self._pattern.types.get(term, "_")
-        if head(type) == "Tensor":
-            listed = _integers(type[1])
-            sizes = sizes if listed is None else tuple(listed)
-            element = text_of(type[2]) or element
-        elif head(type) == "Opaque" and (tensor := as_tensor(text_of(type[1]) or "")):
-            sizes = sizes if tensor.static_shape is None else tensor.static_shape
-            element = tensor.element
-        return _Wish(() if term in self._pattern.scalars else sizes, element)
-
-    def _leaf(self, wish: _Wish) -> Value:
-        if tensors.is_numeric(wish.element) and self._random.random() < 0.15:
-            return self._splat(wish, None)
-        self.arguments.append(self._typed(wish.sizes, wish.element))
-        return self.arguments[-1]
-
-    def _typed(self, sizes: Sizes, element: str) -> Value:
-        if math.prod(sizes) > _MOST_ELEMENTS or min(sizes, default=1) < 1:
-            raise ValueError("too large, or empty")
-        value = Value(str(TensorType(sizes, element)))
-        self._samples[value] = np.ones(sizes, tensors.dtype_of(element))
-        return value
-
-    def _splat(self, wish: _Wish, literal: str | None) -> Value:
-        is_float = tensors.dtype_of(wish.element).kind == "f"
-        if literal is None and wish.element == "i1":
-            literal = self._random.choice(["true", "false"])
-        elif literal is None:
-            number = self._random.choice([0, 1, 2, -1])
-            literal = f"{number:e}" if is_float else str(number)
-        elif is_float != ("." in literal or "x" in literal):
-            raise ValueError("the literal is of another type")
-        value = self._typed(*wish)
-        self._samples[value] = self._define(value, literal)
-        return value
-
-    def _constant(self, items: Any, element: str = "i32") -> Value:
-        array = np.asarray(items, np.int64)
-        value = Value(str(TensorType(array.shape, element)))
-        self._samples[value] = self._define(value, str(array.tolist()) if array.size else "")
-        return value
-
-    def _define(self, value: Value, literal: str) -> tensors.Array:
-        text = f"dense<{literal}> : {value.type}"
-        self.operations.append(Operation("tf.Const", (), [value], {"value": text}))
-        return tensors.constant(text, value.type)
-
-    def _op(self, pattern: OpPattern, wish: _Wish, element: str = "") -> Value:
-        random, name = self._random, self._name(pattern)
-        signature = SIGNATURES.get(name, Signature(()))
-        drawn = {key: random.choice(each) for key, each in signature.attributes.items()}
-        if (written := text_of(pattern.attributes)) is not None:
-            drawn = as_dictionary(written) or {}
-        elif pattern.attributes != "_":
-            drawn = self._drawn.setdefault(pattern.attributes, drawn)
-        attributes = {**drawn, **pattern.entries}
-        if name == "tf.Const":
-            if "value" not in attributes:
-                return self._splat(wish, None)
-            literal, _, type = attributes["value"].removeprefix("dense<").rpartition("> : ")
-            value = Value(type)
-            self._samples[value] = self._define(value, literal)
-            return value
-        inner = wish._replace(element=random.choice(kinds.NUMBERS)) if signature.elements else wish
-        operands: list[Value] = []
-        roles = kinds.roles_of(name, pattern.arity, max(pattern.operands, default=-1) + 1)
-        for index, role in enumerate(roles):
-            operands.append(self._operand(pattern.operands.get(index), role, inner, operands))
-        types = [value.type for value in operands]
-        if not pattern.needs_result and self._ops[name].effect_class != "pure" and name != _READ:
-            self.operations.append(Operation(name, operands, (), attributes))
-            return Value("")
-        if name == _READ:
-            self.operations.append(Operation(name, operands, [self._typed(*wish)], attributes))
-            return self.operations[-1].results[0]
-        data = [element_type(t) for t, r in zip(types, roles, strict=True) if r in _OF_THE_DATA]
-        if name in SIGNATURES and len(set(data)) > 1:
-            raise ValueError("the operands have different element types")
-        fitting = [each for each in signature.elements if each == wish.element]
-        elements = (
-            fitting or signature.elements or data or [*map(element_type, types), wish.element]
+    def element(self, allowed: frozenset[str]) -> str:
+        liked = self.random.choice([self._style.elements] * 2 + [FLOATS + INTEGERS])
+        fitting = (
+            [x for x in each if x in (allowed or each)] for each in (liked, FLOATS, INTEGERS)
         )
-        element = element if element and signature.elements else elements[0]
-        samples = [self._samples[value] for value in operands]
-        sample = kinds.evaluate(name, attributes, element, samples, types)
-        result = self._typed(sample.shape, element)
-        self._samples[result] = sample
-        self.operations.append(Operation(name, operands, [result], attributes))
-        return result
+        return self.random.choice(next(filter(None, fitting), sorted(allowed)))
 
-    def _name(self, pattern: OpPattern) -> str:
-        if not is_variable(pattern.name):
-            return text_of(pattern.name) or "tf.Identity"
-        least = max(pattern.operands, default=-1) + 1
-        fitting = [
-            name
-            for name, signature in SIGNATURES.items()
-            if pattern.arity in (None, len(signature.roles)) and len(signature.roles) >= least
+    def tensor(self, term: Term | None, wish: Wish) -> Tensor:
+        made = self._leaf(None, wish) if term is None else self._made(term, wish)
+        return made.parts[0] if made.parts else made
+
+    def indices(self, term: Term | None, items: Sequence[int], role: str) -> Tensor:
+        definition = self._definition(term)
+        items = self.expected(term, items)[: 1 if role == "s" else None]
+        rank = definition.rank if isinstance(definition, Integers) else None
+        if rank is None:
+            is_scalar = len(items) == 1 and role in "sai" and self.random.random() < 0.5
+            rank = 2 if role == "m" else 0 if role == "s" or is_scalar else 1
+        array = np.array(items, np.int64).reshape([(), (-1,), (-1, 2)][rank])
+        wish = Wish(array.shape, "i32")
+        if term in self.bindings.values or isinstance(definition, Op | Result | Splat):
+            return self.tensor(term, wish)
+        sizes, element = self._narrowed(term, wish)
+        array = array.reshape(sizes)
+        chance = 0.3 if role == "i" else 0.3 * self._style.is_dynamic
+        is_free = not (definition or term in self._pattern.constants or self._style.in_cluster)
+        if is_free and self.random.random() < chance:
+            made = self._argument(TensorType(array.shape, element), array, is_fixed=True)
+        else:
+            made = self._constant(str(array.tolist()) if array.size else "", array.shape, element)
+        return self._bound(term, made)
+
+    def expected(self, term: Term | None, items: Sequence[int]) -> list[int]:
+        definition, suggest = self._definition(term), self.bindings.suggest
+        if term is None:
+            return list(items)
+        if term in self.bindings.values:
+            return list(self.bindings.values[term].sample.ravel().tolist())
+        if isinstance(definition, Integers):
+            return list(suggest(definition.items, list(items)))
+        only = suggest(("int", term), None)
+        return list(suggest(("ints", term), list(items)) if only is None else [only])
+
+    def _definition(self, term: Term | None) -> Definition | None:
+        """Of several, one that names its op."""
+        listed = self._pattern.definitions.get(term or "", ())
+        return min(listed, key=lambda x: isinstance(x, Op) and x.name[0] != '"', default=None)
+
+    def _bound(self, term: Term | None, made: Tensor) -> Tensor:
+        self.bindings.unify(term, made)
+        self.bindings.settle()
+        return made
+
+    def _made(self, term: Term, wish: Wish) -> Tensor:
+        if term in self.bindings.values:
+            found: Tensor = self.bindings.values[term]
+            return found
+        wish, definition = self._narrowed(term, wish), self._definition(term)
+        if isinstance(definition, Op):
+            return self._retried(lambda: self._bound(term, self._op(definition, wish)))
+        if isinstance(definition, Result):
+            parts = self._made(definition.op, wish).parts
+            at = self.bindings.suggest(definition.position, self.random.randrange(len(parts)))
+            require(0 <= at < len(parts))
+            self.bindings.unify(definition.position, at)
+            return self._bound(term, parts[at])
+        return self._bound(term, self._leaf(term, wish))
+
+    def _retried(self, make: Callable[[], Tensor]) -> Tensor:
+        bindings = self.bindings
+        values, pending = dict(bindings.values), list(bindings.pending)
+        arguments, operations = len(self.arguments), len(self.operations)
+        for _ in range(_TRIES):
+            self._tries += 1
+            require(self._tries <= _MOST_TRIES)
+            try:
+                return make()
+            except (ValueError, LookupError, StopIteration):
+                bindings.values, bindings.pending = dict(values), list(pending)
+                del self.arguments[arguments:], self.operations[operations:]
+        raise ValueError("no draw fits")
+
+    def _type_asked(self, term: Term | None, type: TensorType) -> TensorType:
+        """As far as the pattern says what a value's type is."""
+        suggest = self.bindings.suggest
+        for each in self._pattern.definitions.get(term or "", ()):
+            if not isinstance(each, Result) and each.type is not None:
+                type = suggest(each.type, type)
+            if isinstance(each, Op) and each.element is not None:
+                type = type._replace(element=suggest(each.element, type.element))
+        return suggest(("type-of", term), type) if term else type
+
+    def _narrowed(self, term: Term | None, wish: Wish) -> Wish:
+        """The wish, as far as the pattern allows it."""
+        if term is None:
+            return wish
+        suggest, guards = self.bindings.suggest, self._pattern.guards
+        shape, element = self._type_asked(term, TensorType(tuple(wish.sizes), wish.element))
+        sizes = list(wish.sizes if shape is None else shape)
+        rank = 0 if ("scalar", term) in guards else suggest(("rank", term), len(sizes))
+        require(0 <= rank <= 8)
+        like = _resized(wish.sizes, rank, self.size)
+        sizes = [
+            n if n is not None else m
+            for n, m in zip(_resized(sizes, rank, self.size), like, strict=True)
         ]
-        name = self._random.choice(fitting or ["tf.Const"])
-        return name if pattern.name == "_" else str(self._drawn.setdefault(pattern.name, name))
+        sizes = suggest(("shape", term), sizes)
+        for axis in range(-len(sizes), len(sizes)):
+            sizes[axis] = suggest(("size", term, str(axis)), sizes[axis])
+        for guard, kind in (("floating", FLOATS), ("integral", INTEGERS[:-1])):
+            if (guard, term) in guards and element not in kind:
+                element = self.random.choice(kind)
+        return Wish(sizes, suggest(("element", term), element))
 
-    def _operand(self, term: Term | None, role: Role, wish: _Wish, before: list[Value]) -> Value:
-        random = self._random
-        if role == kinds.VARIABLE:
-            return self._value(term, _Wish((), f"{RESOURCE}<{TensorType(*wish)}>"))
-        before = [value for value in before if RESOURCE not in value.type]
-        sizes = self._samples[before[0]].shape if before else wish.sizes
-        if callable(role):
-            items = role(random, sizes)
-            if term in self._values or isinstance(term, tuple) or term in self._pattern.splats:
-                return self._value(term, _Wish(np.shape(items), "i32"))
-            return self._values.setdefault(term or str(len(self._values)), self._constant(items))
-        element = element_type(before[0].type) if before else wish.element
-        element = wish.element if element == "i1" else element
-        some = random.choice(self._sizes)
-        broadcast = [sizes, sizes, sizes, (), sizes[1:], (*sizes[:-1], 1)]
-        wishes = {
-            kinds.DATA: _Wish(random.choice(broadcast) if before else sizes, element),
-            kinds.SAME: _Wish(sizes, element),
-            kinds.SCALAR: _Wish((), element),
-            kinds.MASK: _Wish(sizes, "i1"),
-            kinds.TEXT: _Wish(sizes, STRING),
-            kinds.MATRIX: _Wish((*sizes, some, some)[:2], element),
-            kinds.RIGHT: _Wish((*sizes[-1:], some), element),
-            kinds.ROW: _Wish(sizes[-1:], element),
-            kinds.INDICES: _Wish((some,), "i32"),
-        }
-        if role == kinds.INDICES and not isinstance(term, tuple) and term not in self._values:
-            indices = random.choices(range(min(sizes, default=1)), k=some)
-            return self._values.setdefault(term or str(len(self._values)), self._constant(indices))
-        return self._value(term, wishes[role])
+    def _leaf(self, term: Term | None, wish: Wish) -> Tensor:
+        random, definition = self.random, self._definition(term)
+        require(math.prod(wish.sizes) <= MOST_ELEMENTS and min(wish.sizes, default=0) >= 0)
+        if isinstance(definition, Integers) or term in self._pattern.constants:
+            items = self.expected(
+                term, random.choices([0, 1, 2, 3, 4, 8, -1], k=math.prod(wish.sizes[:1]))
+            )
+            element = wish.element if wish.element in TYPE_NAMES["int"] else "i32"
+            is_scalar = len(items) == 1 and not wish.sizes
+            return self._constant(
+                str(items[0] if is_scalar else items), [len(items)] * (not is_scalar), element
+            )
+        if isinstance(definition, Splat):
+            number = self.bindings.suggest(definition.number, None)
+            made = self._splat(wish, number)
+            self.bindings.unify(
+                definition.number, made.sample.flat[0].item() if number is None else number
+            )
+            return made
+        for guard in self._pattern.guards:
+            if head(guard) == "splat" and guard[1] == term:
+                literal = self.bindings.suggest(guard[2], None)
+                if literal is None:
+                    return self._splat(wish, None)
+                is_float = tensors.dtype_of(wish.element).kind == "f"
+                require(is_float == ("." in literal or "x" in literal))
+                require((wish.element == "i1") == literal.isalpha())
+                return self._constant(literal, *wish)
+        if tensors.is_numeric(wish.element) and random.random() < 0.1:
+            return self._splat(wish, None)
+        chance = 0 if ("static", term) in self._pattern.guards else self._unknown
+        shape = tuple([None if random.random() < chance else size for size in wish.sizes])
+        static = str(TensorType(tuple(wish.sizes), wish.element))
+        sample = tensors.sample(static, len(self.arguments), Sample("positive", 0))
+        return self._argument(self._loosened(term, TensorType(shape, wish.element), sample), sample)
+
+    def _loosened(self, term: Term | None, type: TensorType, sample: Array) -> TensorType:
+        """The type that the pattern asks for, if the sample has it."""
+        shape, element = asked = self._type_asked(term, type)
+        sizes = zip(shape or (), sample.shape, strict=False)
+        fits = shape is None or (
+            len(shape) == sample.ndim and all(n in (None, m) for n, m in sizes)
+        )
+        return asked if fits and element == type.element else type
+
+    def _argument(self, type: TensorType, sample: Array, is_fixed: bool = False) -> Tensor:
+        made = Tensor(Value(str(type)), tensors.convert(sample, type.element))
+        self.arguments.append((made.value, Input(made.sample, is_fixed)))
+        return made
+
+    def _splat(self, wish: Wish, number: float | None) -> Tensor:
+        kind = tensors.dtype_of(wish.element).kind
+        if number is None:
+            number = self.random.choice(_SPLATS.get(kind, [False, True]))
+        require(tensors.is_numeric(wish.element) and (kind == "b") == isinstance(number, bool))
+        require(kind == "f" or (number % 1 == 0 and (kind == "i" or number >= 0)))
+        if kind == "f":
+            value = tensors.convert(number, wish.element)
+            bits = int(value.view(f"u{value.itemsize}")) >> 16 * (wish.element == "bf16")
+            return self._constant(f"{value:.17e}" if np.isfinite(value) else f"0x{bits:X}", *wish)
+        return self._constant(str(number if kind == "b" else int(number)).lower(), *wish)
+
+    def _constant(self, literal: str, sizes: Sequence[int], element: str) -> Tensor:
+        value = Value(str(TensorType(tuple(sizes), element)))
+        text = f"dense<{literal}> : {value.type}"
+        self.operations.append(Operation(CONSTANT, (), [value], {"value": text}))
+        return Tensor(value, tensors.constant(text, value.type), CONSTANT, literal=literal)
+
+    def _op(self, op: Op, wish: Wish) -> Tensor:
+        is_open = op.value in self._pattern.open
+        drawn = self.random.choice(drawn_ops(None if is_open else len(op.operands)) or [CONSTANT])
+        name = self.bindings.suggest(op.name, drawn)
+        if name == CONSTANT:
+            return self._spelled_constant(op, wish)
+        info = described(name, self._ops)
+        usual = len(info.signature.partition(">")[0]) or 1
+        count = max(len(op.operands), usual) if is_open else len(op.operands)
+        draft = OpDraft(self, op, name, info, count, wish)
+        operands, element = draft.complete(), draft.result_element()
+        values = [each.value for each in operands]
+        if op.value in self._pattern.sites and info.effect_class != "pure" and name != READ:
+            self.operations.append(Operation(name, values, (), draft.attributes))
+            return Tensor(Value(""), np.zeros(()), name, operands)
+        parts = []
+        for type, sample in typed_results(
+            name, draft.attributes, operands, element, draft.result_count, self._ops
+        ):
+            require(sample.size <= MOST_ELEMENTS and (sample.size or not sample.ndim))
+            asked = self._loosened(op.value, type, sample)
+            if all(
+                n in (None, m) for n, m in zip(asked.shape or (), type.shape or (), strict=False)
+            ):
+                type = asked
+            parts.append(Tensor(Value(str(type)), sample, name, operands))
+        self.operations.append(Operation(name, values, [x.value for x in parts], draft.attributes))
+        return replace(parts[0], parts=parts) if parts[1:] else parts[0]
+
+    def _spelled_constant(self, op: Op, wish: Wish) -> Tensor:
+        if "value" not in op.attributes:
+            return self._splat(wish, None)
+        text = self.bindings.suggest(op.attributes["value"][1], "")
+        literal, _, type = text.removeprefix("dense<").rpartition("> : ")
+        shape, element = tensors.tensor_type(type)
+        return self._constant(literal, [size or 0 for size in shape or ()], element)
 
 
-def _integers(vector: Term) -> list[int] | None:
-    items = [integer(item) for item in vector[1:]]
-    if head(vector) not in ("vec-of", "vec-empty") or None in items:
-        return None
-    return [item for item in items if item is not None]
+def _resized(sizes: Sequence[int | None], rank: int, draw: Callable[[], int]) -> list[int | None]:
+    return [*[draw() for _ in range(rank - len(sizes))], *sizes][-rank:] if rank else []

@@ -1,57 +1,55 @@
-"""What a program must hold for a rule to match: its ops, their operands and their types.
+"""What a program must hold for a rule to match: its ops, their operands and its guards.
 
 A condition on a derived table is traced back, as Prolog would, through a random fact or rule that
-fills the table. Conditions on primitives are ignored, and left to chance.
+fills the table.
 """
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from random import Random
 
 from eqsat.egraph.forms import Rule, calls, head, is_variable, replaced, rules_in, term_of
 from eqsat.egraph.rulefiles import RuleFile
-from eqsat.egraph.sexpressions import Call, Term, text_of
-from eqsat.egraph.views import declared
+from eqsat.egraph.sexpressions import Call, Term, quoted, text_of
+from eqsat.egraph.value_functions import VALUE
+from eqsat.egraph.value_rules import Definition, Integers, Op, ValueRule, read_value_rule
+from eqsat.egraph.views import View, declared
+from eqsat.ir.diagnostics import EqsatError
 
 _DEEPEST_DERIVATION = 5
-_NODE = re.compile("Op[0-4]")
-
-
-@dataclass
-class OpPattern:
-    name: Term
-    operands: dict[int, Term] = field(default_factory=dict)
-    arity: int | None = None
-    attributes: Term = "_"
-    """In the value view, the whole dictionary."""
-    entries: dict[str, str] = field(default_factory=dict)
-    """In the statement view, single attributes."""
-    needs_result: bool = True
 
 
 @dataclass
 class Pattern:
-    """A value is known by its term, with all that is known of its variables put in."""
-
-    ops: dict[Term, OpPattern] = field(default_factory=dict)
-    types: dict[Term, Term] = field(default_factory=dict)
-    scalars: set[Term] = field(default_factory=set)
-    splats: dict[Term, Term] = field(default_factory=dict)
+    definitions: dict[Term, list[Definition]] = field(default_factory=dict)
+    """What each variable for a value must be. One without any may be an argument."""
+    guards: list[Term] = field(default_factory=list)
+    own: Collection[str] = ()
+    """The tables of the rule files."""
+    constants: set[Term] = field(default_factory=set)
+    """The values whose integers the rule reads."""
+    built: Collection[Term] = ()
+    """The values that the rule makes."""
     numbers: list[int] = field(default_factory=list)
-    """The integers that the rule mentions, which may be sizes that it looks for."""
+    """The integers that the guards mention, which may be sizes that they look for."""
+    open: set[Term] = field(default_factory=set)
+    """In the statement view, the ops that may have more operands than are named."""
+    sites: set[Term] = field(default_factory=set)
+    """Likewise, those that need no result."""
 
 
 class Derivations:
     """The facts and rules of some files, by the tables that they fill."""
 
-    def __init__(self, files: Sequence[RuleFile]) -> None:
+    def __init__(self, files: Sequence[RuleFile], view: View) -> None:
         self._ways: defaultdict[str, list[tuple[Call, Call]]] = defaultdict(list)
-        tables = declared(files)
+        self._view = view
+        tables = self.tables = declared(files)
         facts = [
             term_of(file, form) for file in files for form in file.forms if form.head in tables
         ]
@@ -64,16 +62,27 @@ class Derivations:
 
     def pattern(self, rule: Rule, random: Random) -> Pattern | None:
         """None if the ways that were picked do not fit together."""
-        solver = _Solver(self._ways, random)
+        solver = _Solver(self._ways, self.tables, random)
         if not all(solver.solve(condition, 0) for condition in rule.conditions):
             return None
-        return _pattern(tuple([solver.resolved(goal) for goal in solver.goals]))
+        goals = tuple([solver.resolved(goal) for goal in solver.goals])
+        if self._view != "value":
+            return _of_statements([goal for goal in goals if isinstance(goal, tuple)])
+        actions = tuple([solver.resolved(action) for action in rule.actions])
+        try:
+            read = read_value_rule(rule._replace(conditions=goals, actions=actions), self.tables)
+        except EqsatError:
+            return None
+        return _of_values(read, self.tables)
 
 
 class _Solver:
-    def __init__(self, ways: dict[str, list[tuple[Call, Call]]], random: Random) -> None:
+    def __init__(
+        self, ways: dict[str, list[tuple[Call, Call]]], tables: set[str], random: Random
+    ) -> None:
         self.goals: list[Term] = []
         self._ways = ways
+        self._tables = tables
         self._random = random
         self._bindings: dict[str, Term] = {}
         self._copies = count()
@@ -87,7 +96,7 @@ class _Solver:
         if head(goal) != "=":
             return self._derive(goal, depth)
         left, right = goal[1], goal[2]
-        if not any(head(side) == "type-of" for side in goal[1:]):
+        if all(head(call) in self._tables for call in calls(((), left, right))):
             self._unify(left, right)
         return self._derive(left, depth) and self._derive(right, depth)
 
@@ -127,48 +136,59 @@ def integer(term: Term) -> int | None:
     return int(term) if isinstance(term, str) and re.fullmatch(r"-?\d{1,18}", term) else None
 
 
-def _pattern(goals: Call) -> Pattern:
-    pattern = Pattern()
-    for call in calls(goals):
-        name = head(call)
-        pattern.numbers += [n for n in map(integer, call) if n is not None and 4 < n < 5000]
-        if _NODE.fullmatch(name):
-            _, op, *operands, attributes, pattern.types[call] = call
-            pattern.ops[call] = OpPattern(op, dict(enumerate(operands)), len(operands), attributes)
-        elif name == "scalar":
-            pattern.scalars.add(call[1])
-        elif name == "splat":
-            pattern.splats[call[1]] = call[2]
-        elif name == "value-type":
-            pattern.types[call[1]] = ("Opaque", call[2])
-    for goal in (goal for goal in goals if head(goal) == "="):
-        for side, other in ((goal[1], goal[2]), (goal[2], goal[1])):
-            if head(side) == "type-of" and head(other) in ("Tensor", "Opaque"):
-                pattern.types[side[1]] = other
-    _add_sites(pattern, [goal for goal in goals if isinstance(goal, tuple)])
+def _of_values(rule: ValueRule, own: Collection[str]) -> Pattern:
+    pattern = Pattern(guards=list(rule.guards), own=own, built={each.value for each in rule.built})
+    for definition in rule.matched:
+        pattern.definitions.setdefault(definition.value, []).append(definition)
+    for guard in rule.guards:
+        if head(guard) == "=" and all(rule.sorts.get(str(side)) == VALUE for side in guard[1:]):
+            both = [each for side in guard[1:] for each in pattern.definitions.get(side, ())]
+            pattern.definitions |= dict.fromkeys(guard[1:] if both else (), both)
+    terms: list[Term] = [*rule.guards, *rule.actions]
+    for each in (*rule.matched, *rule.built):
+        if isinstance(each, Op):
+            terms += [term for _, term in each.attributes.values()]
+        terms += [each.items] if isinstance(each, Integers) else []
+    pattern.constants = {call[1] for call in calls(((), *terms)) if call[0] in ("int", "ints")}
+    numbers = (integer(atom) for call in calls(((), *rule.guards)) for atom in call)
+    pattern.numbers = [number for number in numbers if number and 4 < number < 5000]
     return pattern
 
 
-def _add_sites(pattern: Pattern, goals: list[Call]) -> None:
+def _of_statements(goals: list[Call]) -> Pattern:
     """The ops that the flat facts of the statement view describe."""
-    sites: defaultdict[Term, OpPattern] = defaultdict(lambda: OpPattern("_", needs_result=False))
+    pattern = Pattern()
+    names: dict[Term, Term] = {}
+    arities: dict[Term, int | None] = {}
     values: dict[Term, Term] = {}
+    operands: defaultdict[Term, dict[int, Term]] = defaultdict(dict)
+    attributes: defaultdict[Term, dict[str, tuple[str, Term]]] = defaultdict(dict)
     for goal in goals:
         match goal:
             case ("op", site, name, _):
-                sites[site].name = name
-            case ("arity", site, operands, _, _):
-                sites[site].arity = integer(operands)
+                names[site] = name
+            case ("arity", site, number, _, _):
+                arities[site] = integer(number)
             case ("operand", site, index, value):
-                sites[site].operands[min(max(integer(index) or 0, 0), 8)] = value
+                operands[site][min(max(integer(index) or 0, 0), 8)] = value
             case ("result", site, _, value):
-                sites[site].needs_result = True
                 values[site] = value
+            case ("value-type", value, type):
+                pattern.guards.append(("=", ("type-of", value), ("Opaque", type)))
             case ("attribute" | "string-attribute" | "integer-attribute" as table, site, key, text):
                 literal = text_of(text)
-                sites[site].entries[text_of(key) or "key"] = {
+                spelling = {
                     "attribute": literal or "true",
                     "string-attribute": f'"{"a" if literal is None else literal}"',
                     "integer-attribute": f"{integer(text) or 0} : i64",
                 }[table]
-    pattern.ops.update({values.get(site, site): op for site, op in sites.items()})
+                attributes[site][text_of(key) or "key"] = "text", quoted(spelling)
+    for site in dict.fromkeys([*names, *arities, *operands, *values, *attributes]):
+        value, arity = str(values.get(site, site)), arities.get(site)
+        length = max(operands[site], default=-1) + 1 if arity is None else min(arity, 64)
+        listed = tuple([operands[site].get(at, f"{site}/{at}") for at in range(length)])
+        name = names.get(site, f"{site}/name")
+        pattern.definitions[value] = [Op(value, name, listed, attributes[site], f"{site}/rest")]
+        pattern.open |= {value} if arity is None else set()
+        pattern.sites |= set() if site in values else {value}
+    return pattern

@@ -6,6 +6,7 @@ each equality in the e-graph is checked, and in the statement view a rewritten o
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -14,16 +15,18 @@ from eqsat.egraph.database import Snapshot
 from eqsat.egraph.extract import Extraction
 from eqsat.egraph.value_graph import Node, ValueGraph
 from eqsat.ir.core import Module, Operation, Value
-from eqsat.ir.diagnostics import EqsatError
+from eqsat.ir.diagnostics import EqsatError, Location
 from eqsat.ir.memory import deep_recursion
+from eqsat.ops.calls import functions
 from eqsat.semantics import Verdict, check
-from eqsat.semantics.results import BadKernel
+from eqsat.semantics.results import BadKernel, CannotDecide, Finding
 from eqsat.syntax import parse, print_module
 from eqsat.targets.tpu.passes.context import PassContext, Settings
 from eqsat.targets.tpu.passes.registry import load_pass
 from eqsat.targets.tpu.passes.runner import Runner
 from eqsat.targets.tpu.passes.saturate import saturated
-from eqsat.workbench.instances import module_of
+from eqsat.workbench.instances import Input, Instance, module_of
+from eqsat.workbench.samples import Pair
 
 BEFORE, AFTER = "before.mlir", "after.mlir"
 
@@ -44,21 +47,74 @@ class Trial(NamedTuple):
     fault: Counterexample | None = None
     """Its guilty rules are not yet known."""
     is_decided: bool = True
+    unknown_ops: tuple[str, ...] = ()
+    """The ops without a kernel on which a difference rests."""
+    is_idle: bool = False
+    """The rules made no two values equal."""
 
 
-def try_values(module: Module, settings: Settings) -> Trial:
+def try_values(
+    program: Instance, settings: Settings, rounds: bool = False, searches: bool = False
+) -> Trial:
+    """`rounds` allows differences by rounding. `searches` brings in the checker and its solver."""
+    module = program.module
     try:
         graph = saturated(module, settings)
     except EqsatError as error:
         return _refused(module, error)
+    inputs = (
+        dict(zip(functions(module)["main"].body.arguments, program.inputs or (), strict=False))
+        if program.inputs is not None
+        else None
+    )
     trials = []
-    for before, after in islice(_Equalities(graph), _MOST_EQUALITIES) if graph else ():
+    for before, after, arguments in islice(_Equalities(graph), _MOST_EQUALITIES) if graph else ():
         if after is None:
             return _refused(before, "a rule builds an op that is not valid")
-        trials.append(_compare(before, after, settings))
-        if trials[-1].fault:
-            return trials[-1]
-    return Trial(None, all(trial.is_decided for trial in trials))
+        if before.source.text != after.source.text:
+            given = None if inputs is None else [inputs.get(each) for each in arguments]
+            trials.append(_equate(before, after, given, settings, rounds, searches))
+            if trials[-1].fault:
+                return trials[-1]
+    unknown = dict.fromkeys([name for trial in trials for name in trial.unknown_ops])
+    return Trial(None, all(trial.is_decided for trial in trials), (*unknown,), not trials)
+
+
+def _equate(
+    before: Module,
+    after: Module,
+    inputs: Sequence[Input | None] | None,
+    settings: Settings,
+    rounds: bool,
+    searches: bool,
+) -> Trial:
+    texts = before.source.text, after.source.text
+    pair = Pair(before, after, settings.ops, rounds)
+    if pair.unknown_ops:
+        checked = _compare(before, after, settings)
+        is_equal = checked.is_decided and not checked.fault
+        return Trial() if is_equal else Trial(None, False, pair.unknown_ops)
+    if inputs is None and not rounds:
+        return _compare(before, after, settings)
+    try:
+        found = pair.difference(inputs or [None] * len(pair.arguments))
+    except CannotDecide:
+        return Trial(None, False)
+    if found:
+        kind, message, lines = found
+        places = (
+            Location(name, text.count("\n", 0, text.rindex("return")) + 1, 1)
+            for name, text in zip((BEFORE, AFTER), texts, strict=True)
+        )
+        return Trial(
+            Counterexample(
+                (), *texts, str(Finding(kind, message, next(places), next(places), lines))
+            )
+        )
+    is_free = not any(each and each.is_fixed for each in inputs or ())
+    return Trial(
+        _compare(before, after, settings).fault if searches and is_free and not rounds else None
+    )
 
 
 def try_statements(module: Module, passes: Sequence[str], settings: Settings) -> Trial:
@@ -89,7 +145,8 @@ def _compare(before: Module, after: Module, settings: Settings) -> Trial:
     except EqsatError as error:
         return Trial(Counterexample((), first, second, str(error)))
     fault = Counterexample((), first, second, str(result.findings[0])) if result.findings else None
-    return Trial(fault, result.verdict is not Verdict.UNDECIDED)
+    unknown = re.findall(r"no kernel for (\w+\.[\w.]*\w)", " ".join(result.undecided))
+    return Trial(fault, result.verdict is not Verdict.UNDECIDED, (*dict.fromkeys(unknown),))
 
 
 class _EagerRunner(Runner):
@@ -114,7 +171,7 @@ class _Equalities:
         for forms, nodes in zip(self._forms, graph.nodes, strict=True):
             forms += [node for node in nodes if node not in written]
 
-    def __iter__(self) -> Iterator[tuple[Module, Module | None]]:
+    def __iter__(self) -> Iterator[tuple[Module, Module | None, list[Value]]]:
         for forms in self._forms:
             for other in forms[1:]:
                 arguments: dict[Value, None] = {}
@@ -123,7 +180,7 @@ class _Equalities:
                 sides = [self._side(form, arguments) for form in pair]
                 before, after = (module_of([*arguments], *side) for side in sides)
                 if before is not None:
-                    yield before, after
+                    yield before, after, [*arguments]
 
     def _side(
         self, goal: _Form, arguments: dict[Value, None]
