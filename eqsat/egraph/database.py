@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from eqsat.egraph.facts import Facts
 from eqsat.egraph.forking import keep_across_forks
-from eqsat.egraph.forms import locator, require_pattern
+from eqsat.egraph.forms import locator, may_be_short, require_pattern
 from eqsat.egraph.native import bindings
 from eqsat.egraph.rulefiles import OWN, RULE_HEADS, Form, RuleFile
 from eqsat.egraph.sexpressions import quoted
@@ -78,7 +78,8 @@ class Database:
         self._popped: list[_Entry] = []
         """What was first declared inside the last scope, and so went with it."""
         self._shorthand = None
-        if any(form.name == "Op0" for file in files[:1] for form in file.forms):
+        has_values = any(form.name == "Op0" for file in files[:1] for form in file.forms)
+        if has_values and any(may_be_short(file, form) for file in files for form in file.forms):
             from eqsat.egraph.shorthand import Shorthand
 
             self._shorthand = Shorthand(files)

@@ -10,14 +10,20 @@ from typing import NamedTuple
 
 from eqsat.egraph.rulefiles import OWN, RULE_HEADS, Form, RuleFile, parse_rules
 from eqsat.egraph.sexpressions import Call, Term, quoted, read_expressions
+from eqsat.egraph.value_functions import FUNCTIONS
 from eqsat.ir.diagnostics import Location, Source, error_at
 
 ROOT = f"{OWN}root"
 """The variable for a rewrite's left-hand side."""
+CALLED = (*FUNCTIONS, "cost", "apply", "nth")
+"""What value rules may call, though no file declares it."""
 
 _REWRITE = "LEFT RIGHT :when ((GUARD) ...)"
 _BLANK = f"{OWN}_"
 _OP_NAME = re.compile(r"[A-Za-z_]\w*\.[\w.]+")
+_MAY_BE_SHORT = re.compile(
+    rf'\[|\.\.\.|"\{{(?!\}}")|\(\s*(\w+\.|(Op|cost)([5-9]|\d\d)|({"|".join(CALLED)})[\s()])'
+)
 _REPEATS = range(2, 9)
 _LITERAL = re.compile(r'[":].*|[-+]?\d.*|true|false|NaN|-?inf', re.DOTALL)
 
@@ -154,6 +160,11 @@ def rewritten(file: RuleFile, change: Callable[[Form], list[Term] | None]) -> Ru
 def head(term: Term) -> str:
     """What a call calls, or "" for anything else."""
     return term[0] if isinstance(term, tuple) and term and isinstance(term[0], str) else ""
+
+
+def may_be_short(file: RuleFile, form: Form) -> bool:
+    """A quick look for what `shorthand` spells out, which spares most runs loading it."""
+    return _MAY_BE_SHORT.search(file.text, form.start, form.end) is not None
 
 
 def is_named_op(name: str, own: Collection[str] = ()) -> bool:

@@ -10,23 +10,29 @@ from itertools import count
 from typing import Any
 
 from eqsat.egraph.facts import Facts
-from eqsat.egraph.forms import calls, head, is_named_op, locator, rules_of, spell, term_of
+from eqsat.egraph.forms import (
+    CALLED,
+    calls,
+    head,
+    is_named_op,
+    locator,
+    may_be_short,
+    rules_of,
+    spell,
+    term_of,
+)
 from eqsat.egraph.questions import Question
 from eqsat.egraph.rulefiles import OWN, RULE_HEADS, Form, RuleFile
 from eqsat.egraph.sexpressions import Call, Term, quoted, text_of
 from eqsat.egraph.value_expansion import MAYBE_INTEGERS, expand
-from eqsat.egraph.value_functions import FUNCTIONS
 from eqsat.egraph.value_nodes import MOST_OPERANDS, canonical
-from eqsat.egraph.value_rules import ValueRule, read_value_rule
+from eqsat.egraph.value_rules import Op, Result, read_value_rule
 from eqsat.egraph.views import declared
 from eqsat.ir.diagnostics import Location
 
+_Places = dict[str, Location]
+
 _NODE_TABLE = re.compile(rf"({OWN}Op|Op|cost)(0|[1-9][0-9]{{0,2}})")
-_CALLED = (*FUNCTIONS, "cost", "apply", "nth")
-_MAY_BE_SHORT = re.compile(
-    rf'\[|\.\.\.|"\{{(?!\}}")|\(\s*(\w+\.|(Op|cost)([5-9]|\d\d)|({"|".join(_CALLED)})[\s()])'
-)
-"""Spares reading most forms a second time."""
 _WIDE = """\
 (constructor Op{n} (String {sorts} String Type) Val)
 (function cost{n} (String {sorts} String Type) i64 :merge (max old new))
@@ -56,7 +62,7 @@ class Shorthand:
 
     def commands(self, file: RuleFile, form: Form, ruleset: str) -> list[str] | None:
         """What stands for a form whose rules go in `ruleset`. None if it can stay as it is."""
-        if not _MAY_BE_SHORT.search(file.text, form.start, form.end):
+        if not may_be_short(file, form):
             return None
         written = term_of(file, form)
         term = _with_canonical_attributes(written)
@@ -121,22 +127,25 @@ class Shorthand:
                 break
 
 
-def short_rules(
-    files: Sequence[RuleFile], disabled: frozenset[str]
-) -> Iterator[tuple[ValueRule, Callable[[str], Location]]]:
-    """The rules that need more than the schema's plain terms, and where their words stand."""
-    for file in files:
-        for form in file.rules:
-            if form.name not in disabled and _MAY_BE_SHORT.search(file.text, form.start, form.end):
-                tables, locate = declared(files), locator(file, form)
-                if _is_short(file, form, tables) or _wide(term_of(file, form)):
-                    for rule in rules_of(file, form):
-                        yield read_value_rule(rule, tables, locate), locate
+def reach(file: RuleFile, form: Form, tables: set[str]) -> Iterator[tuple[set[int], bool, _Places]]:
+    """The numbers of operands that a rule matches, whether it picks results, and its ops' names."""
+    if not (_is_short(file, form, tables) or _wide(term_of(file, form))):
+        return
+    locate = locator(file, form)
+    for rule in rules_of(file, form):
+        read = read_value_rule(rule, tables, locate)
+        every = [*read.matched, *read.built]
+        ops = [each for each in every if isinstance(each, Op) and each.spelled is None]
+        yield (
+            {len(each.operands) for each in read.matched if isinstance(each, Op)},
+            any(isinstance(each, Result) for each in every),
+            {name: locate(name) for name in map(text_of, [op.name for op in ops]) if name},
+        )
 
 
 def _is_short(file: RuleFile, form: Form, tables: set[str]) -> bool:
     used = {head(call) for call in calls(term_of(file, form))} - tables
-    is_called = any(is_named_op(name) or name in _CALLED for name in used)
+    is_called = any(is_named_op(name) or name in CALLED for name in used)
     return form.head in RULE_HEADS and (is_called or not {"[", "..."}.isdisjoint(form.atoms))
 
 

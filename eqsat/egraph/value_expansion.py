@@ -89,6 +89,7 @@ class _Expander:
         self._nodes: dict[Term, Call] = {}
         self._types: dict[Term, str] = {}
         self._lists: dict[Term, str] = {}
+        self._sized_like: dict[Term, Term] = {}
         self._fresh = map(f"{OWN}x{{}}".format, count())
         self._placed = '"{}"'
         self._is_building = False
@@ -98,6 +99,7 @@ class _Expander:
         rule = self._rule
         for definition in rule.matched:
             self._match(definition)
+            self._note_sizes(definition)
         self._is_building = True
         actions = [action for definition in rule.built for action in self._build(definition)]
         actions += [("union", *map(self._action, pair)) for pair in rule.equal]
@@ -277,6 +279,7 @@ class _Expander:
                 type = self._atom(definition.type or self._infer(definition, text))
                 node = f"Op{len(operands)}", name, *map(self._action, operands), text, type
         self._types[value], self._nodes[value] = type, node
+        self._note_sizes(definition)
         yield from [("let", value, node), *also]
 
     def _attributes(self, op: Op) -> str:
@@ -300,15 +303,25 @@ class _Expander:
         if not signature:
             fixed = dict(enumerate(map(self._items_or_none, op.operands)))
         is_tuple = op.value in self._several
+        alike = [self._sized_like.get(x) or x for x in op.operands]
 
         def compute(ops: OpTable, name: str, text: str, element: str, count: int, *xs: Any) -> Any:
-            attributes, constants = as_dictionary(text) or {}, zip(fixed, xs[arity:], strict=True)
+            named, lists = as_dictionary(text) or {}, zip(fixed, xs[arity:], strict=True)
             results = count if is_tuple else None
-            return result_type(ops[name], attributes, xs[:arity], dict(constants), element, results)
+            return result_type(ops[name], named, xs[:arity], dict(lists), element, results, alike)
 
         given = [(OPS, ""), (op.name, STRING), (text, STRING), (op.element or '""', STRING)]
         given += [(op.results or "0", INTEGER), *[(self._type_of(x), TYPE) for x in op.operands]]
         return self._call(compute, TYPE, *given, *[(items, LIST) for items in fixed.values()])
+
+    def _note_sizes(self, definition: Definition) -> None:
+        """An elementwise op on values of one shape, and on new scalars, has that shape too."""
+        if isinstance(definition, Splat) and self._is_building:
+            self._sized_like[definition.value] = ""
+        if isinstance(definition, Op) and built_in(text_of(definition.name) or "").is_elementwise:
+            sources = {self._sized_like.get(x, x) for x in definition.operands} - {""}
+            if len(sources) == 1:
+                self._sized_like[definition.value] = sources.pop()
 
     def _items_or_none(self, value: Term) -> str:
         """For an op that is not known until the rule fires, any operand may have to be constant."""

@@ -8,15 +8,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from eqsat.egraph.facts import INTEGER_RANGE, Facts
+from eqsat.egraph.forms import may_be_short
 from eqsat.egraph.rulefiles import RuleFile, RuleOptions, built_in_files
 from eqsat.egraph.running import saturated
 from eqsat.egraph.saturation import Limits, Stage, Statistics
-from eqsat.egraph.sexpressions import text_of
-from eqsat.egraph.shorthand import short_rules
 from eqsat.egraph.value_graph import ValueGraph, read_graph
 from eqsat.egraph.value_nodes import MOST_OPERANDS, canonical
-from eqsat.egraph.value_rules import Op, Result
-from eqsat.egraph.views import ALGEBRA, SCHEMAS, files_in
+from eqsat.egraph.views import ALGEBRA, SCHEMAS, declared, files_in
 from eqsat.ir import types
 from eqsat.ir.attributes import as_integers, dictionary
 from eqsat.ir.core import Module, Operation, Value
@@ -60,14 +58,14 @@ class Reach(NamedTuple):
 
 @lru_cache(maxsize=32)
 def reach_of(files: tuple[RuleFile, ...], disabled: frozenset[str]) -> Reach:
-    wide, has_tuples, names = set(), False, dict[str, Location]()
-    for rule, locate in short_rules(files, disabled):
-        wide |= {len(each.operands) for each in rule.matched if isinstance(each, Op)}
-        for each in (*rule.matched, *rule.built):
-            has_tuples |= isinstance(each, Result)
-            name = text_of(each.name) if isinstance(each, Op) and each.spelled is None else None
-            if name and name not in names:
-                names[name] = locate(name)
+    wide, has_tuples, names = set[int](), False, dict[str, Location]()
+    for file in files:
+        for form in file.rules:
+            if form.name not in disabled and may_be_short(file, form):
+                from eqsat.egraph.shorthand import reach
+
+                for widths, picks, called in reach(file, form, declared(files)):
+                    wide, has_tuples, names = wide | widths, has_tuples or picks, called | names
     return Reach(frozenset(wide), has_tuples, names)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import count, repeat
 
 from eqsat.ir.attributes import as_int
@@ -27,11 +27,13 @@ def result_type(
     constants: Mapping[int, Sequence[int]],
     element: str | None = None,
     results: int | None = None,
+    values: Sequence[Hashable] = (),
 ) -> str | None:
     """None unless the op is well formed, whatever sizes its operands' `?` stand for.
 
     `constants` has the elements of the operands that the signature wants constant. An op with
-    `results` has a tuple for its type, and 0 leaves their number to its operands.
+    `results` has a tuple for its type, and 0 leaves their number to its operands. `values` tell
+    the operands apart, so that one which is given twice has the same sizes twice.
     """
     tensors = [each for each in map(as_tensor, operands) if each and each.shape is not None]
     roles = operand_roles(info.signature, len(operands))
@@ -55,9 +57,10 @@ def result_type(
     attributes = {**info.defaults, **attributes, **derived}
     if attributes.get("data_format", '"NHWC"') != '"NHWC"':
         return None
+    keyed = list(zip(values or range(len(tensors)), tensors, strict=True))
     try:
         if results is None:
-            return str(TensorType(_shape(info, attributes, tensors, constants), element))
+            return str(TensorType(_shape(info, attributes, keyed, constants), element))
         number = results
         if info.shape == "split-sizes":
             number = len(constants[1])
@@ -66,7 +69,7 @@ def result_type(
         if not 1 < number <= _MOST_RESULTS or results not in (0, number):
             return None
         asked = [attributes | {RESULT: str(i), RESULTS: str(number)} for i in range(number)]
-        shapes = [_shape(info, each, tensors, constants) for each in asked]
+        shapes = [_shape(info, each, keyed, constants) for each in asked]
         return tuple_type([str(TensorType(shape, element)) for shape in shapes])
     except (ValueError, LookupError, TypeError, ArithmeticError):
         return None
@@ -105,14 +108,15 @@ def _element(info: OpInfo, operands: Sequence[tuple[str, str]], given: str | Non
 def _shape(
     info: OpInfo,
     attributes: Mapping[str, str],
-    tensors: Sequence[TensorType],
+    operands: Sequence[tuple[Hashable, TensorType]],
     constants: Mapping[int, Sequence[int]],
 ) -> tuple[int | None, ...]:
     """Each `?` is tried as 0, as 1 and as a large size of its own. What varies then is a `?`."""
     rule = RULES[info.shape or "broadcast" * info.is_elementwise]
 
     def attempt(unknown: Iterator[int]) -> list[int]:
-        shapes = [[next(unknown) if n is None else n for n in x.shape or ()] for x in tensors]
+        sizes = {k: [next(unknown) if n is None else n for n in x.shape or ()] for k, x in operands}
+        shapes = [sizes[key] for key, _ in operands]
         return rule(attributes, *[list(constants.get(i, x)) for i, x in enumerate(shapes)])
 
     tries = [attempt(count(_LARGE, 30)), attempt(repeat(1)), attempt(repeat(0))]

@@ -91,12 +91,15 @@ def serialize_egraph(
     rules: Rules = (),
     rules_dir: Path | None = None,
     disable_rules: str | Iterable[str] = (),
+    library: bool = False,
+    fast_math: bool = False,
     ops: OpTable = BUILT_IN_OPS,
     limits: Limits | None = None,
     diagnostics: list[Diagnostic] | None = None,
 ) -> dict[str, Any]:
     """The e-graph that `-eqsat-saturate` extracts from, as the JSON data of egraph-serialize."""
-    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits)
+    chosen = rule_options(rules, rules_dir, disable_rules, library, fast_math)
+    settings = Settings(chosen, ops, limits)
     egraph = explaining.egraph_of(module, _listed(passes), settings, syntax)
     deliver(settings.diagnostics, diagnostics)
     return egraph

@@ -209,6 +209,15 @@ def test_flops_decide_the_order_of_a_chain(sizes, first):
         assert product.operands[0].name == f"%{first}"
 
 
+def test_bytes_count_only_what_a_gather_or_a_slice_reads():
+    gathered = "GatherV2(Exp(table_9999x64), ids_8_i32, 0)"
+    strided = "StridedSlice(Exp(row_99999), [0], [8], [2])"
+    statistics = eqsat.Statistics()
+    after = optimised(program(f"{gathered}, {strided}"), statistics=statistics)
+    assert ops_of(after) == ["GatherV2", "Exp", "StridedSlice", "Exp"]
+    assert statistics.extractions[0].cost < 600
+
+
 def test_a_workload_saturates_and_keeps_its_meaning():
     before, notes = eqsat.parse_file(WORKLOADS / "cnn_image_summaries.mlir"), []
     after = optimised(before, diagnostics=notes)

@@ -1,11 +1,15 @@
 """Rules that name their ops, and the attribute text of those that do not."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 import eqsat
 from eqsat.ops.declarations import load_ops
 from tests.egraph.programs import ops_of, program
 
+ROOT = Path(__file__).parents[2]
 DEFAULTS = "transpose_a=False, transpose_b=False"
 DEAR = '(set (price "tf.MatMul") 100) (set (price "tf.Mul") 9)'
 
@@ -142,6 +146,19 @@ def test_a_rule_does_not_fire_if_its_right_side_is_ill_typed(formula, right):
     (answer,) = eqsat.why_not(program(formula), "it", rules=rules)
     assert [each.matches for each in answer.conditions] == [1, 0]
     assert "well formed" in str(answer)
+
+
+def test_values_of_one_unknown_size_can_be_combined():
+    rules = "(rewrite (tf.Mul x 3) (tf.AddV2 x (tf.AddV2 x x)))"
+    assert ops_of(run("Mul(x_Nx2_i32, 3)", rules)) == ["AddV2", "AddV2"]
+
+
+def test_the_manuals_cost_rule_prices_every_product_of_a_workload():
+    manual = (ROOT / "docs/value-rules.md").read_text()
+    rule = re.search(r";; A matrix product costs.*?\n(.*?)\)\n```", manual, re.DOTALL)[1]
+    module = eqsat.parse_file(ROOT / "examples/workloads/gradient_through_host.mlir")
+    run(module, f'{rule} :name "it")', statistics=(statistics := eqsat.Statistics()))
+    assert statistics.matches["it"] == ops_of(module).count("MatMul") > 30
 
 
 def test_a_number_can_be_a_whole_side():
