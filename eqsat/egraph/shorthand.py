@@ -24,7 +24,7 @@ from eqsat.egraph.forms import (
 from eqsat.egraph.questions import Question
 from eqsat.egraph.rulefiles import OWN, RULE_HEADS, Form, RuleFile
 from eqsat.egraph.sexpressions import Call, Term, quoted, text_of
-from eqsat.egraph.value_expansion import MAYBE_INTEGERS, expand
+from eqsat.egraph.value_expansion import DROPPABLE, MAYBE_INTEGERS, expand
 from eqsat.egraph.value_nodes import MOST_OPERANDS, canonical
 from eqsat.egraph.value_rules import Op, Result, read_value_rule
 from eqsat.egraph.views import declared
@@ -41,10 +41,18 @@ _WIDE = """\
 ((union (Value v) (Op{n} f {values} attrs t))) :ruleset load :name "%load-op{n}")
 (rule ((= v (Op{n} f {xs} attrs t))) ((set (type-of v) t)) :ruleset types :name "%type-of-op{n}")"""
 """What the schema has for up to four operands."""
-_MAYBE = """\
+_ON_DEMAND = {
+    MAYBE_INTEGERS: """\
 (relation %maybe-integers (Val Dims))
 (rule ((= t (type-of v))) ((%maybe-integers v (vec-empty))) :ruleset types :name "%no-integers")
-(rule ((%integers v items)) ((%maybe-integers v items)) :ruleset types :name "%some-integers")"""
+(rule ((%integers v items)) ((%maybe-integers v items)) :ruleset types :name "%some-integers")""",
+    DROPPABLE: """\
+(relation %droppable (Val))
+(rule ((given-droppable n) (= v (Value n))) ((%droppable v)) :ruleset types :name "%drop-value")
+(rule ((%integers v _)) ((%droppable v)) :ruleset types :name "%drop-integers")
+(rule ((given-droppable -1) (type-of v)) ((%droppable v)) :ruleset types :name "%drop-any")""",
+}
+"""Tables that only expanded rules read, with the rules that fill them."""
 
 
 class Shorthand:
@@ -93,9 +101,9 @@ class Shorthand:
 
     def _declarations(self, terms: Call) -> Iterator[str]:
         """The declarations that only these terms need."""
-        if MAYBE_INTEGERS not in self._tables and MAYBE_INTEGERS in map(head, calls(terms)):
-            self._tables.add(MAYBE_INTEGERS)
-            yield from _MAYBE.splitlines()
+        for table in sorted((_ON_DEMAND.keys() - self._tables) & {*map(head, calls(terms))}):
+            self._tables.add(table)
+            yield from _ON_DEMAND[table].splitlines()
         for table, n in _wide(terms):
             xs = [f"{OWN}x{i}" for i in range(n)]
             if f"Op{n}" not in self._tables:

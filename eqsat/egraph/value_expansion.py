@@ -49,7 +49,7 @@ from eqsat.ops.table import CONSTANT, OpTable, built_in
 NODE_OF = f"{OWN}node"
 """`(%node v)` in an action is the node that the rule matched or built as `v`, with `%` before its
 constructor's name."""
-MAYBE_INTEGERS = f"{OWN}maybe-integers"
+MAYBE_INTEGERS, DROPPABLE = f"{OWN}maybe-integers", f"{OWN}droppable"
 
 _INTEGERS = f"{OWN}integers"
 _PLACED = f"{OWN}placed"
@@ -107,8 +107,21 @@ class _Expander:
         self._is_building = False
         for guard in (*rule.guards, *[FAST_MATH] * rule.fast_math):
             self._guard(guard)
+        for left, right in rule.equal:
+            if ("=", ("type-of", left), ("type-of", right)) in rule.guards:
+                dropped = self._inputs(left) ^ self._inputs(right)
+                self._table(*[(DROPPABLE, value) for value in sorted(dropped)])
         conditions, questions = self._in_order(numbers)
         return Expansion(conditions, tuple(actions), questions)
+
+    def _inputs(self, value: Term) -> set[str]:
+        """The values from outside the pattern whose data this one waits for."""
+        inputs: dict[Term, set[str]] = {}
+        for each in (*self._rule.matched, *self._rule.built):
+            operands = each.operands if isinstance(each, Op) else ()
+            below = [each.op] if isinstance(each, Result) else operands
+            inputs[each.value] = set[str]().union(*[inputs.get(x, _named(x)) for x in below])
+        return inputs.get(value, _named(value))
 
     def _table(self, *terms: Term) -> None:
         self._conditions.append(_Condition(terms, ()))
@@ -388,6 +401,10 @@ class _Expander:
             terms.append((question.answered, *inputs, *outputs))
             bound.update(outputs)
         return tuple(terms), questions
+
+
+def _named(value: Term) -> set[str]:
+    return variables(value) if isinstance(value, str) else set()
 
 
 def _free(call: PythonCall) -> set[str]:

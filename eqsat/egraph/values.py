@@ -90,12 +90,14 @@ def saturate_values(
     markers: Mapping[Operation, str] = {},
     ops: OpTable = BUILT_IN_OPS,
     has_tuples: bool = False,
+    needed: Collection[Value] = (),
 ) -> ValueGraph:
     """What the built-in files `rules`, and the user's, find equal among `expressions`.
 
     An operand that none of them defines is an opaque leaf. Attributes named in `ignore` are left
     out of the nodes, and so is an empty `device`. An op in `markers` has that marker instead.
-    Without `has_tuples`, the ops with several results that rules build are left out.
+    Without `has_tuples`, the ops with several results that rules build are left out. A rule
+    that names its ops drops no value that is `needed`.
     """
     encoder = _Encoder(ignore)
     for op in expressions:
@@ -105,6 +107,10 @@ def saturate_values(
             encoder.facts["total" if ops[name].fails == "never" else "elementwise"].append((name,))
     files = [*built_in_files([*SCHEMAS["value"], *rules], options), *files_in("value", options)]
     _require_known(reach_of(tuple(files), options.disabled).names, ops)
+    droppable = (
+        [n for value, n in encoder.values.items() if value not in needed] if needed else [-1]
+    )
+    encoder.facts["given-droppable"].extend([(number,) for number in droppable])
     encoder.facts.ops = OpTable(ops.declared)
     encoder.facts["given-fast-math"].extend([(0,)] * options.fast_math)
     rulesets = [name for file in files for name in file.rulesets if name != "load"]

@@ -42,7 +42,7 @@ from eqsat.workbench.loading import rerun
 from eqsat.workbench.trace import node_constructors
 
 _PART = f"{OWN}part"
-_BUILDS = "a right side that is well formed, and of the same type as the left"
+_BUILDS = "a right side that is well formed, has the left side's type, and drops no check"
 """The last condition of a rule that names its ops."""
 
 

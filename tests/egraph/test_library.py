@@ -218,6 +218,17 @@ def test_bytes_count_only_what_a_gather_or_a_slice_reads():
     assert statistics.extractions[0].cost < 600
 
 
+@pytest.mark.parametrize("name", ["Neg", "CheckNumerics", "FloorDiv"])
+def test_no_law_drops_a_check_or_an_op_that_can_fail(name):
+    text = program("Slice(ConcatV2(x_4, Abs(FloorDiv(y_5, z_5)), 0), [0], [4])").source.text
+    if name == "FloorDiv":
+        text = text.replace("f32", "i32")
+    else:
+        unary = rf'"tf.{name}"(%y_5) {{message = "y"}} : (tensor<5xf32>)'
+        text = re.sub(r'"tf.FloorDiv".*?\) {} : \(.*?\)', unary, text)
+    assert ("Abs" in ops_of(optimised(eqsat.parse(text)))) == (name != "Neg")
+
+
 def test_a_workload_saturates_and_keeps_its_meaning():
     before, notes = eqsat.parse_file(WORKLOADS / "cnn_image_summaries.mlir"), []
     after = optimised(before, diagnostics=notes)

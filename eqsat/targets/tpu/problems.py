@@ -28,7 +28,7 @@ from eqsat.partition.problem import (
 from eqsat.targets.tpu.checks import guarded_values, is_acknowledgement
 from eqsat.targets.tpu.loops import WHILE
 from eqsat.targets.tpu.mobility import choose_expressions
-from eqsat.targets.tpu.passes.checked import checked_measures
+from eqsat.targets.tpu.passes.checked import checked_measures, checked_values
 from eqsat.targets.tpu.passes.context import PassContext, Settings
 from eqsat.targets.tpu.passes.grouping import MIRRORED, is_transferable
 from eqsat.targets.tpu.passes.ordering import Ordering
@@ -140,8 +140,10 @@ class Problems:
         is_free, everything = options.placement == "free", settings.rules.has_own
         awaited = self._checked.union([self._context.sites.producer[value] for value in guarded])
         chosen = choose_expressions(shape, self._context, options, awaited, everything)
+        module, sites = self._context.module, self._context.sites
+        needed = checked_values(module, sites, chosen.tied) if everything else set()
         graph = saturate_values(
-            self._context.module,
+            module,
             chosen.expressions,
             value_rules(options, settings.rules),
             settings.rules,
@@ -151,6 +153,7 @@ class Problems:
             ignore=[MARKER] if is_free else [],
             markers=chosen.tied,
             ops=settings.ops,
+            needed=needed,
         )
         classifier = Classifier(shape, graph, settings.ops, is_free, chosen.tied)
         return graph, classifier.traits(), chosen.fixed

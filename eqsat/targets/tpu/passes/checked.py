@@ -17,7 +17,13 @@ def checked_measures(
 ) -> set[Operation]:
     """The measures of what comes from a check or from `others`. A constant would not wait."""
     measures = sites.named(*BUILT_IN_OPS.having("sizes"))
-    checks = [*sites.named(CHECK), *others] if measures else []
+    checked = checked_values(module, sites, others) if measures else set()
+    return {op for op in measures if not checked.isdisjoint(op.operands)}
+
+
+def checked_values(module: Module, sites: Sites, others: Iterable[Operation] = ()) -> set[Value]:
+    """What comes from a check or from `others`."""
+    checks = [*sites.named(CHECK), *others]
     if not checks:
         return set()
     named, calling = functions(module), callers(module, sites.ops)
@@ -41,4 +47,4 @@ def checked_measures(
                 checked.add(value)
                 waiting += [user for user in sites.users.get(value, ()) if user not in seen]
                 seen.update(sites.users.get(value, ()))
-    return {op for op in measures if not checked.isdisjoint(op.operands)}
+    return checked

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
 from eqsat.egraph.invalid import verified
 from eqsat.egraph.rulefiles import RuleFile, RuleOptions, built_in_files, library_names
 from eqsat.egraph.sites import Sites
 from eqsat.egraph.value_extract import extract_cheapest
 from eqsat.egraph.value_graph import Node, ValueGraph
 from eqsat.egraph.value_results import PICK, with_tuples, without_tuples
-from eqsat.egraph.values import is_expression, reach_of, saturate_values
+from eqsat.egraph.values import Reach, is_expression, reach_of, saturate_values
 from eqsat.egraph.views import ALGEBRA, SCHEMAS, borrowed, declared, files_in
 from eqsat.extract.graph import reachable
-from eqsat.ir.core import Module, Operation
+from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.types import element_type
 from eqsat.ops.forms import Form
 from eqsat.ops.table import MARKER, OpTable
-from eqsat.targets.tpu.passes.checked import checked_measures
+from eqsat.targets.tpu.passes.checked import checked_measures, checked_values
 from eqsat.targets.tpu.passes.context import Pass, Settings
 
 
@@ -36,17 +34,21 @@ def value_files(options: RuleOptions) -> list[RuleFile]:
     return built_in_files(names, options) + files_in("value", options)
 
 
-def _expressions(module: Module, ops: OpTable, wide: Collection[int]) -> list[Operation]:
-    """The pure ops, but for those whose folding or dropping would lose a failure."""
+def _expressions(module: Module, ops: OpTable, reach: Reach) -> tuple[list[Operation], set[Value]]:
+    """The pure ops, but for those whose folding or dropping would lose a failure.
+
+    Beside them stand the values that would lose one if a rule dropped them.
+    """
     sites = Sites(module)
-    pure = dict.fromkeys([op for op in sites.ops if is_expression(op, ops, wide)])
+    pure = dict.fromkeys([op for op in sites.ops if is_expression(op, ops, reach.wide)])
     suspects = [op for op in pure if ops[op.name].fails != "never"]
 
     def can_fail(op: Operation) -> bool:
         return Form.of(op, sites.producer, ops).can_fail()
 
     kept = checked_measures(module, sites, filter(can_fail, suspects))
-    if known := [op for op in suspects if ops[op.name].fails != "maybe" or MARKER in op.attributes]:
+    known = [op for op in suspects if ops[op.name].fails != "maybe" or MARKER in op.attributes]
+    if known:
         roots = [site for site, op in enumerate(sites.ops) if op not in pure]
         live = reachable(
             roots, lambda s: map(sites.site.__getitem__, sites.producers_of([sites.ops[s]]))
@@ -55,7 +57,8 @@ def _expressions(module: Module, ops: OpTable, wide: Collection[int]) -> list[Op
     picks = [
         op for op in sites.ops if op.name == PICK and sites.producer[op.operands[0]] not in kept
     ]
-    return [op for op in (*pure, *picks) if op not in kept]
+    needed = checked_values(module, sites, filter(can_fail, known)) if reach.names else set()
+    return [op for op in (*pure, *picks) if op not in kept], needed
 
 
 def saturated(module: Module, settings: Settings) -> ValueGraph | None:
@@ -63,14 +66,13 @@ def saturated(module: Module, settings: Settings) -> ValueGraph | None:
     options = settings.rules
     if options.files and not options.library and not files_in("value", options):
         return None
-    ops, (wide, has_tuples, _) = settings.ops, reach_of((*value_files(options),), options.disabled)
-    if has_tuples:
+    ops, reach = settings.ops, reach_of(tuple(value_files(options)), options.disabled)
+    if reach.has_tuples:
         several = [op for op in module.op.walk() if len(op.results) > 1]
-        whole = {
-            op for op in several if is_expression(op.replace(results=op.results[:1]), ops, wide)
-        }
+        single = {op: op.replace(results=op.results[:1]) for op in several}
+        whole = {op for op in several if is_expression(single[op], ops, reach.wide)}
         module = with_tuples(module, whole)
-    expressions = _expressions(module, ops, wide)
+    expressions, needed = _expressions(module, ops, reach)
     rules, limits = _built_in_rules(options), settings.limits
     graph = saturate_values(
         module,
@@ -80,7 +82,8 @@ def saturated(module: Module, settings: Settings) -> ValueGraph | None:
         limits,
         settings.statistics,
         ops=ops,
-        has_tuples=has_tuples,
+        has_tuples=reach.has_tuples,
+        needed=needed,
     )
     if rules:
         _drop_picks_without_kernels(graph, settings.ops)
