@@ -247,6 +247,10 @@ class Evaluator:
                         continue
                     ran = True
                     if found is None or not tensors.identical(expected, found):
+                        if plan.excused:
+                            raise CannotDecide(
+                                f"no input was found that {plan.excused.head.name} takes"
+                            )
                         shown = tensors.contrast(expected, found, first.head.type, plan.strings)
                         return Counterexample(shown, self._describe(plan, values), plan.made_up)
         except _Impossible:

@@ -43,10 +43,6 @@ def _divide(x: Array, y: Array) -> Any:
     return x / y if x.dtype.kind == "f" else (x - np.fmod(x, _divisor(y))) // y
 
 
-def _floor_divide(x: Array, y: Array) -> Any:
-    return np.floor(x / y) if x.dtype.kind == "f" else x // _divisor(y)
-
-
 def _floor_mod(x: Array, y: Array) -> Any:
     rest = np.fmod(x, _divisor(y))
     return np.where((rest != 0) & ((y < 0) != (rest < 0)), rest + y, rest)
@@ -87,11 +83,6 @@ def _clip(x: Array, low: Array, high: Array) -> Any:
     return _maximum(_minimum(x, high), low)
 
 
-def _add_all(*terms: Array) -> Any:
-    require(len({each.shape for each in terms}) == 1)
-    return functools.reduce(np.add, terms)
-
-
 def _selu(x: Array) -> Any:
     return 1.0507009873554805 * np.where(x < 0, 1.6732632423543772 * np.expm1(x), x)
 
@@ -122,7 +113,6 @@ _ARITHMETIC: dict[str, Kernel] = {
     **{f"tf.{name.title().replace('_', '')}": getattr(np, name) for name in _AS_IN_NUMPY.split()},
     **{f"tf.{name}": _rounded(getattr(np, name.lower())) for name in _ELEMENTARY.split()},
     **{f"tf.A{name}": _rounded(getattr(np, f"arc{name}")) for name in _INVERSE.split()},
-    "tf.AddN": _add_all,
     "tf.AddV2": np.add,
     "tf.ClipByValue": _clip,
     "tf.Div": _divide,
@@ -130,7 +120,6 @@ _ARITHMETIC: dict[str, Kernel] = {
     "tf.Elu": _rounded(lambda x: np.where(x < 0, np.expm1(x), x)),
     "tf.Erf": _rounded(np.vectorize(math.erf, "d")),
     "tf.Erfc": _rounded(np.vectorize(math.erfc, "d")),
-    "tf.FloorDiv": _floor_divide,
     "tf.FloorMod": _floor_mod,
     **{f"tf.Is{name}": getattr(np, f"is{name.lower()}") for name in ("Finite", "Inf", "Nan")},
     "tf.LeftShift": lambda x, y: x << y.clip(0, 8 * y.itemsize - 1),
@@ -151,9 +140,7 @@ _ARITHMETIC: dict[str, Kernel] = {
     "tf.Sigmoid": _rounded(lambda x: 1 / (1 + np.exp(-x))),
     "tf.Softplus": _rounded(lambda x: np.logaddexp(x, 0)),
     "tf.Softsign": _rounded(lambda x: x / (1 + np.abs(x))),
-    "tf.SquaredDifference": lambda x, y: np.square(x - y),
     "tf.Sub": np.subtract,
-    "tf.TruncateDiv": lambda x, y: np.trunc(x / y) if x.dtype.kind == "f" else _divide(x, y),
     "tf.TruncateMod": lambda x, y: np.fmod(x, _divisor(y)),
     "mhlo.add": np.add,
     "mhlo.and": np.bitwise_and,
@@ -164,6 +151,24 @@ _ARITHMETIC: dict[str, Kernel] = {
     "mhlo.subtract": np.subtract,
 }
 """Ops on numbers. On other elements, such as strings, they are unknown but still elementwise."""
+
+
+def _own(head: Head, x: Any) -> Array:
+    """A step's result in the op's type. NumPy would leave a `bf16` with the digits of an `f32`."""
+    return tensors.convert(x, _element(head))
+
+
+def _add_all(head: Head, *terms: Array) -> Any:
+    require(len({each.shape for each in terms}) == 1)
+    return functools.reduce(lambda x, y: _own(head, x + y), terms)
+
+
+def _floor_divide(head: Head, x: Array, y: Array) -> Any:
+    return np.floor(_own(head, x / y)) if x.dtype.kind == "f" else x // _divisor(y)
+
+
+def _truncating_divide(head: Head, x: Array, y: Array) -> Any:
+    return np.trunc(_own(head, x / y)) if x.dtype.kind == "f" else _divide(x, y)
 
 
 def _compare(head: Head, x: Array, y: Array) -> Any:
@@ -267,6 +272,7 @@ def _range(head: Head, start: Array, limit: Array, step: Array) -> Any:
 _NUMERIC: dict[str, Kernel] = {
     **products.PRODUCTS,
     **products.POOLS,
+    "tf.AddN": _add_all,
     "tf.All": _reduction(np.all),
     "tf.Any": _reduction(np.any),
     "tf.ArgMax": _position_of_largest,
@@ -276,6 +282,7 @@ _NUMERIC: dict[str, Kernel] = {
     "tf.Cast": _cast,
     "tf.Cumprod": _scan(np.cumprod, 1),
     "tf.Cumsum": _scan(np.cumsum, 0),
+    "tf.FloorDiv": _floor_divide,
     "tf.L2Loss": lambda head, x: np.square(x, dtype=np.float64, order="C").sum() / 2,
     "tf.LeakyRelu": _leaky_relu,
     "tf.LogSoftmax": _log_softmax,
@@ -285,8 +292,10 @@ _NUMERIC: dict[str, Kernel] = {
     "tf.Prod": _reduction(np.prod),
     "tf.Range": _range,
     "tf.Softmax": _softmax,
+    "tf.SquaredDifference": lambda head, x, y: np.square(_own(head, x - y)),
     "tf.Sum": _reduction(_sum),
     "tf.ToBool": lambda head, x: x != 0 if x.ndim == 0 else x.size > 0,
+    "tf.TruncateDiv": _truncating_divide,
     "tf.Where": lambda head, x: np.argwhere(x),
     "mhlo.compare": _compare,
     "mhlo.convert": _cast,

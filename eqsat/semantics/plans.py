@@ -111,6 +111,8 @@ class Plan:
         }
         """Better types for leaves whose own leave the shape open."""
         self._tolerated: set[Head] = set()
+        self.excused: Term | None = None
+        """A term of one program that failed in the last run, and was given a made-up value."""
         self.failed_alike = False
         """In the last run an op failed that both programs have, and so did a rewritten copy."""
         self.never_finite = {t for t, _, _ in self.inner if t.built_by == BOTH and not t.closed}
@@ -279,6 +281,7 @@ class Plan:
                 type = self._types.get(leaf, leaf.head.type)
                 values[leaf] = tensors.sample(type, self.seed + leaf.number, how)
         failures: dict[bool, set[str]] = {True: set(), False: set()}
+        self.excused = None
         for term, kernel, arguments in self.inner:
             if term in values:
                 continue
@@ -295,6 +298,8 @@ class Plan:
                 failures[is_kept].add(term.head.name)
             if value is None and ((is_kept and not how.sizes) or not kernel or not arguments):
                 value = self._uninterpreted(term, operands, how)
+                if kernel and term.head in self._tolerated and term.built_by != BOTH:
+                    self.excused = term
             values[term] = value
             self._watch(term, value)
         for first, second in list(self.hiding):

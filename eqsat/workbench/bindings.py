@@ -70,6 +70,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     ">=": operator.ge,
     "!=": operator.ne,
     "and": operator.and_,
+    "if": lambda flag, x, y: x if flag else y,
     "not": operator.not_,
     "or": operator.or_,
     "max": max,

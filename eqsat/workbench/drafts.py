@@ -107,7 +107,7 @@ class OpDraft:
     def tensor(self, index: int, sizes: Sequence[int]) -> Sizes:
         role = self._roles[index]
         if role in "isvam":
-            return list(self._indices(index, [0]).sample.shape)
+            return list(self._indices(index, [self.random.randrange(3)]).sample.shape)
         if index not in self._operands:
             wish = Wish(sizes, {"b": "i1", "S": STRING}.get(role, self._element))
             if role == "R":

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from random import Random
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 from eqsat.api import parse
 from eqsat.egraph.forms import calls, head
 from eqsat.egraph.sexpressions import Term
+from eqsat.egraph.value_results import without_tuples
 from eqsat.egraph.value_rules import Definition, Integers, Op, Result, Splat
 from eqsat.fuzz.builder import Attributes, function, module
 from eqsat.fuzz.cluster_programs import cluster_attributes, module_attributes
@@ -63,10 +65,13 @@ class Input(NamedTuple):
 class Instance(NamedTuple):
     module: Module
     inputs: Sequence[Input] | None = None
+    redrawn: Callable[[Style], Instance | None] = lambda style: None
+    """The same draws, in another style."""
 
 
-def instance(pattern: Pattern, random: Random, ops: OpTable, style: Style) -> Instance | None:
+def instance(pattern: Pattern, seed: int, ops: OpTable, style: Style) -> Instance | None:
     """None if the draws do not make a valid program."""
+    random = Random(seed)
     builder = _Builder(pattern, random, ops, style)
     try:
         results = builder.build()
@@ -84,7 +89,8 @@ def instance(pattern: Pattern, random: Random, ops: OpTable, style: Style) -> In
         body = [Operation("tf_device.cluster", (), results, cluster_attributes(), [region])]
         attributes = module_attributes()
     built = module_of([value for value, _ in builder.arguments], body, results, attributes)
-    return Instance(built, [each for _, each in builder.arguments]) if built else None
+    inputs = [each for _, each in builder.arguments]
+    return Instance(built, inputs, partial(instance, pattern, seed, ops)) if built else None
 
 
 def module_of(
@@ -96,7 +102,9 @@ def module_of(
     """The function `@main`, as read back from its text. None if it is not valid."""
     main = function("main", Block(arguments, [*body, Operation("func.return", results)]))
     try:
-        return parse(print_module(module([main], attributes)), PROGRAM).replace(syntax=2024)
+        return parse(print_module(without_tuples(module([main], attributes))), PROGRAM).replace(
+            syntax=2024
+        )
     except EqsatError:
         return None
 
@@ -109,6 +117,8 @@ class _Builder:
         self.operations: list[Operation] = []
         self.bindings = Bindings(pattern)
         self.random = random
+        self._pick = Random(random.random()).choice
+        """For element types and their numbers, so that the style has no say in the other draws."""
         self._pattern = pattern
         self._ops = ops
         self._style = style
@@ -116,7 +126,7 @@ class _Builder:
         sizes = [1, 2, 2, 3, 3, 4, *[n + d for n in pattern.numbers for d in (-1, 0, 1)]]
         # With few sizes more ops fit together, and so do those that a wrong rule builds.
         self._sizes = random.choice(
-            [sizes, sizes, random.sample(sizes, 2), random.sample(sizes, 1)]
+            [sizes, sizes, *[random.sample(sizes[1:], n) for n in (1, 1, 2)]]
         )
         self._unknown = random.choice([0.4, 0.7, 1]) if style.is_dynamic else 0
         """The chance that a size of an argument is `?`."""
@@ -124,8 +134,8 @@ class _Builder:
     def build(self) -> list[Value]:
         """The values to return: those that no op uses, and now and then one that has a user."""
         random, pattern = self.random, self._pattern
-        sizes = [self.size() for _ in range(random.choice([0, 1, 1, 2, 2, 2, 2, 3, 3]))]
-        wish = Wish(sizes, random.choice(self._style.elements))
+        sizes = [self.size() for _ in range(random.choice([0, 1, 1, 2, 2, 2, 3, 3, 3, 4]))]
+        wish = Wish(sizes, self._pick(self._style.elements))
         listed = [each for definitions in pattern.definitions.values() for each in definitions]
         used = {term for each in listed if isinstance(each, Op) for term in each.operands}
         used |= {each.op for each in listed if isinstance(each, Result)}
@@ -144,11 +154,11 @@ class _Builder:
         return self.random.choice(self._sizes)
 
     def element(self, allowed: frozenset[str]) -> str:
-        liked = self.random.choice([self._style.elements] * 2 + [FLOATS + INTEGERS])
+        liked = self._pick([self._style.elements] * 2 + [FLOATS + INTEGERS])
         fitting = (
             [x for x in each if x in (allowed or each)] for each in (liked, FLOATS, INTEGERS)
         )
-        return self.random.choice(next(filter(None, fitting), sorted(allowed)))
+        return self._pick(next(filter(None, fitting), sorted(allowed)))
 
     def tensor(self, term: Term | None, wish: Wish) -> Tensor:
         made = self._leaf(None, wish) if term is None else self._made(term, wish)
@@ -254,7 +264,7 @@ class _Builder:
             sizes[axis] = suggest(("size", term, str(axis)), sizes[axis])
         for guard, kind in (("floating", FLOATS), ("integral", INTEGERS[:-1])):
             if (guard, term) in guards and element not in kind:
-                element = self.random.choice(kind)
+                element = self._pick(kind)
         return Wish(sizes, suggest(("element", term), element))
 
     def _leaf(self, term: Term | None, wish: Wish) -> Tensor:
@@ -310,7 +320,7 @@ class _Builder:
     def _splat(self, wish: Wish, number: float | None) -> Tensor:
         kind = tensors.dtype_of(wish.element).kind
         if number is None:
-            number = self.random.choice(_SPLATS.get(kind, [False, True]))
+            number = self._pick(_SPLATS.get(kind, [False, True]))
         require(tensors.is_numeric(wish.element) and (kind == "b") == isinstance(number, bool))
         require(kind == "f" or (number % 1 == 0 and (kind == "i" or number >= 0)))
         if kind == "f":
@@ -336,6 +346,8 @@ class _Builder:
         count = max(len(op.operands), usual) if is_open else len(op.operands)
         draft = OpDraft(self, op, name, info, count, wish)
         operands, element = draft.complete(), draft.result_element()
+        if info.signature[-1:] in ("U", "i", ""):
+            element = self._type_asked(op.value, TensorType((), element)).element
         values = [each.value for each in operands]
         if op.value in self._pattern.sites and info.effect_class != "pure" and name != READ:
             self.operations.append(Operation(name, values, (), draft.attributes))

@@ -135,7 +135,7 @@ class Pair:
                     )
                 mixes = position and number % 3 == 2 and not is_resized
                 how = random.choice(styles) if mixes else styles[1 if is_resized else number]
-                if self._rounds and tensors.dtype_of(type.element).kind == "f":
+                if self._rounds and tensors.dtype_of(type.element).kind == "f" and how in _AWKWARD:
                     how = _REAL[(number + position * (number >= len(_REAL))) % len(_REAL)]
                 static = str(TensorType(shape, type.element))
                 drawn = tensors.sample(static, self._seed + position, how._replace(number=number))

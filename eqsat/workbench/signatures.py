@@ -258,7 +258,8 @@ def _reshape(op: Draft) -> None:
 
 
 def _transpose(op: Draft) -> None:
-    sizes = _like_list(op, 1)
+    # Only from rank 3 on is a permutation other than its inverse.
+    sizes = _ranked(op, len(op.peek(1, _some_axes(op, op.random.choice([1, 3])))))
     order = op.peek(1, op.random.sample(range(len(sizes)), len(sizes)))
     rank = len(op.tensor(0, [size for _, size in sorted(zip(order, sizes, strict=True))]))
     op.constant(1, order if rank == len(order) else op.random.sample(range(rank), rank))
@@ -382,8 +383,9 @@ def _alike(op: Draft) -> None:
     """For an op of which nothing is known."""
     if op.name == "tf.StringToHashBucketFast":
         op.attribute("num_buckets", 8)
+    sizes = op.random.choice([op.wish, op.wish, []])
     for index in range(op.count):
-        op.tensor(index, op.wish)
+        op.tensor(index, op.wish if index == 0 else sizes)
 
 
 _RECIPES: dict[str, Callable[[Draft], None]] = {

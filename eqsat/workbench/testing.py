@@ -7,7 +7,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import count, islice
+from itertools import chain, count, islice
 from random import Random
 from typing import Literal, NamedTuple
 
@@ -47,13 +47,14 @@ _TURNS_ALONE = 2
 """A rule that needs no other has shown by then what it does."""
 _SEARCHED = 2
 """On so many programs of a value rule, the checker's solver looks for an input too."""
-_SURVEYED = 8
+_SURVEYED = 10
 """Programs of each other kind that are tried once a rule is refuted."""
 _STYLES = (Style(FLOATS, False), Style(INTEGERS, False), Style(FLOATS + INTEGERS, True))
 
 _FLOATS, _INTEGERS, _DYNAMIC = "floats", "integers", "`?` shapes"
 _REALS = "finite floats with rounding allowed"
-_KINDS = (_FLOATS, _INTEGERS, _DYNAMIC, _REALS)
+_KINDS = {_FLOATS: _STYLES[0], _INTEGERS: _STYLES[1], _REALS: _STYLES[0], _DYNAMIC: _STYLES[2]}
+"""Of programs, the plainest first, and how to draw each."""
 
 Status = Literal["passed", "refuted", "never fired", "undecided"]
 
@@ -193,7 +194,8 @@ class _Tester:
             if isinstance(program, str):
                 misses[program] += 1
                 continue
-            trial = self._judge(name, program, self._rounds, result.fired < _SEARCHED)
+            searches = result.fired < _SEARCHED and self._kind(program) != _DYNAMIC
+            trial = self._judge(name, program, self._rounds, searches)
             if trial is None:
                 misses["it did not fire on what was built for it"] += 1
                 continue
@@ -256,7 +258,8 @@ class _Tester:
         style = Style(style.elements, style.is_dynamic and not self._is_static, in_cluster)
         for _ in range(_DRAWS):
             pattern = self._derivations.pattern(rule, self._random)
-            if pattern and (program := instance(pattern, self._random, self._settings.ops, style)):
+            seed = self._random.getrandbits(64)
+            if pattern and (program := instance(pattern, seed, self._settings.ops, style)):
                 return program
         return None
 
@@ -297,8 +300,9 @@ class _Tester:
         if self._view != "value" or not fault.after:
             return "", first, fault
         faults, passes = {self._kind(first): (first, fault)}, Counter[str]()
-        for program in islice(programs, _PATIENCE):
-            if isinstance(program, str):
+        alike = [first.redrawn(style) for style in _STYLES[:2]]
+        for program in chain(alike, islice(programs, _PATIENCE)):
+            if not isinstance(program, Instance):
                 continue
             kind = self._kind(program)
             kind = _REALS if kind == _FLOATS and kind in faults else kind
@@ -308,20 +312,8 @@ class _Tester:
                     faults[kind] = program, trial.fault
                 passes[kind] += trial is not None and trial.is_decided
         failed = [kind for kind in _KINDS if kind in faults]
-        shown = [kind for kind in failed if kind != _REALS or _FLOATS not in failed]
         held = [kind for kind in _KINDS if passes[kind] == _SURVEYED and kind not in faults]
-        reason = "on " + " and on ".join(filter(None, [", on ".join(shown[:-1]), shown[-1]]))
-        if held:
-            kinds = " or on ".join(
-                [
-                    f"{kind} of known sizes" if kind in _KINDS[:2] and _DYNAMIC in faults else kind
-                    for kind in held
-                ]
-            )
-            reason += f"; no counterexample on {kinds}, in {_SURVEYED} programs" + " each" * (
-                len(held) > 1
-            )
-        return reason, *faults[failed[0]]
+        return _scope(failed, held), *faults[failed[0]]
 
     def _kind(self, program: Instance) -> str:
         text = program.module.source.text
@@ -354,8 +346,7 @@ class _Tester:
         guilty = [*filter(_states_equality, needed)] or needed
         # Deleting ops leaves their types as they are, so first look among fresh programs.
         kind = self._kind(program)
-        style = _STYLES[_KINDS.index(kind) % len(_STYLES)]
-        drawn = (self._built(rule, style) for rule in guilty[:1] for _ in range(2 * _DRAWS))
+        drawn = (self._built(rule, _KINDS[kind]) for rule in guilty[:1] for _ in range(2 * _DRAWS))
         smaller = [x for x in drawn if x and _size(x) < _size(program) and self._kind(x) == kind]
         smallest = next(filter(still_fails, sorted(smaller, key=_size)), program)
         if self._view != "value" or smallest.inputs is None:
@@ -364,6 +355,21 @@ class _Tester:
             )
         shrunk = fault_of(smallest, innocent) or fault
         return shrunk._replace(guilty=tuple(dict.fromkeys([rule.name for rule in guilty])))
+
+
+def _scope(failed: list[str], held: list[str]) -> str:
+    """Once a rule has failed on floats, it was allowed to round on `?` shapes."""
+    if _FLOATS in failed:
+        failed = [kind for kind in failed if kind != _REALS]
+        held = [kind for kind in held if kind != _DYNAMIC]
+    text = "on " + " and on ".join(filter(None, [", on ".join(failed[:-1]), failed[-1]]))
+    if not held:
+        return text
+    known = " of known sizes" * (_DYNAMIC in failed)
+    each = " each" * (len(held) > 1)
+    return (
+        f"{text}; no counterexample in {_SURVEYED} programs{known}{each} on {' and on '.join(held)}"
+    )
 
 
 def _states_equality(rule: Rule) -> bool:

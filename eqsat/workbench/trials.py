@@ -17,6 +17,7 @@ from eqsat.egraph.value_graph import Node, ValueGraph
 from eqsat.ir.core import Module, Operation, Value
 from eqsat.ir.diagnostics import EqsatError, Location
 from eqsat.ir.memory import deep_recursion
+from eqsat.ir.types import as_tuple
 from eqsat.ops.calls import functions
 from eqsat.semantics import Verdict, check
 from eqsat.semantics.results import BadKernel, CannotDecide, Finding
@@ -172,8 +173,8 @@ class _Equalities:
             forms += [node for node in nodes if node not in written]
 
     def __iter__(self) -> Iterator[tuple[Module, Module | None, list[Value]]]:
-        for forms in self._forms:
-            for other in forms[1:]:
+        for forms, type in zip(self._forms, self._graph.types, strict=True):
+            for other in forms[1:] if as_tuple(type) is None else ():
                 arguments: dict[Value, None] = {}
                 # Of two values of the source, a rule has most likely rewritten the later one.
                 pair = (other, forms[0]) if isinstance(other, Value) else (forms[0], other)

@@ -110,3 +110,18 @@ def test_a_product_runs_if_the_budget_allows(size, verdict):
         for each in (["%x", "%y"], ["%y", "%x"])
     )
     assert compare(before, after).verdict == verdict
+
+
+def test_an_op_that_takes_no_sample_shows_no_difference():
+    image, unknown = "tensor<1x4x6x7xi32>", "tensor<?x?x?x?xi32>"
+
+    def program(negated, type, *operands):
+        window = 'padding = "VALID", strides = [1, 1, 1, 1]'
+        body = op("Neg", f"{type} -> {type}", negated, to="%n")
+        body += op(
+            "Conv2D", f"{image}, {unknown} -> {unknown}", *operands, to="%r", attributes=window
+        )
+        return main(body, unknown, f"%x: {image}, %w: {unknown}")
+
+    result = compare(program("%x", image, "%n", "%w"), program("%w", unknown, "%x", "%n"))
+    assert not result.findings

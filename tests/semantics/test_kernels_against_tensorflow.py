@@ -245,6 +245,11 @@ def cases():
         yield name, [whole(2, 3, 7)], {}
         yield name, [np.float32([[-np.inf, 1, 1e30], [1, 2, -1e30]])], {}
         yield name, [whole(2, 0)], {}
+    for narrow in (tf.bfloat16, tf.float16):
+        u, v = (sample("f32", seed=i, style="finite").astype(narrow.as_numpy_dtype) for i in (0, 1))
+        for name in ("AddV2", "FloorDiv", "Mul", "RealDiv", "SquaredDifference"):
+            yield name, [u, v], {}
+        yield "LeakyRelu", [u], {"alpha": 0.3}
     yield "L2Loss", [whole(3, 4)], {}
     yield "Where", [p], {}
     yield "Where", [x], {}
@@ -328,6 +333,7 @@ def ours(name, operands, options, element, index, count):
     op = head(f"tf.{name}", f"tensor<*x{element}>", tuple(attributes.items()), index)
     kernel = kernels.kernel_for(op, [ELEMENTS[array.dtype.name] for array in arrays])
     assert kernel is not None
+    arrays = [tensors.convert(array, ELEMENTS[array.dtype.name]) for array in arrays]
     with np.errstate(all="ignore"):
         return kernels.run(kernel, op, arrays)
 

@@ -40,7 +40,7 @@ def test_regrouped_sums_are_refuted_on_floats_and_hold_on_integers():
     result = verdict(read("sum-of-sums"))
     refuted, held = result.reason.split(";")
     assert refuted.startswith("on floats")
-    assert "integers of known sizes" in held
+    assert "of known sizes each on integers" in held
     assert "rounding allowed" in held
     assert "?" not in result.counterexample.before
     guards = ':when ((static x) (= xt (Tensor _ "i32"))'
@@ -99,3 +99,33 @@ def test_fewer_programs_than_were_asked_for_come_with_the_reason():
     assert (result.status, result.fired) == ("passed", 1)
     assert "had been tried" in str(result)
     assert "the time ran out" in str(verdict(read("erf"), seconds=1e-9))
+
+
+FRAME = "(tf.Pad x [[0 0] [1 1] [1 1] [0 0]])"
+KNOWN = ":when ((static x) (static y) (= at (int a)))"
+
+
+@pytest.mark.parametrize(
+    ("law", "right", "wrong"),
+    [
+        (
+            f'(tf.Conv2D {FRAME} w :padding "VALID" :strides s) (tf.Conv2D x w :padding "SAME" '
+            ":strides s) :when ((= (size w 0) 3) (= (size w 1) 3) (= s {}))",
+            "[1 1 1 1]",
+            "[1 2 2 1]",
+        ),
+        (
+            '(Op1 "tf.MaxPool" (Op1 "{0}" x r _) a t) (Op1 "{0}" (Op1 "tf.MaxPool" x a t) r t)',
+            "tf.Relu",
+            "tf.Neg",
+        ),
+        (f"(nth {{}} (tf.SplitV (tf.ConcatV2 x y a) [n m] a)) x {KNOWN}", "0", "1"),
+        ("(tf.{0} (tf.Pad x [[a b]]) 0) (tf.{0} x 0) :when ((integral x))", "Sum", "Max"),
+        ("(tf.Softmax (tf.{} x c)) (tf.Softmax x) :when ((fast-math) (scalar c))", "AddV2", "Mul"),
+    ],
+    ids=["convolution", "pooling", "split", "pad", "fast-math"],
+)
+def test_a_law_is_told_from_its_wrong_variant(law, right, wrong):
+    result = verdict(f"(rewrite {law.format(right)})", examples=4)
+    assert (result.status, result.fired) == ("passed", 4)
+    assert verdict(f"(rewrite {law.format(wrong)})", examples=30).status == "refuted"
