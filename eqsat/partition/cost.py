@@ -52,6 +52,8 @@ class CostModel(NamedTuple):
     """An op moves to the host only if it reads and writes at most this much."""
     max_held_bytes: float | None = None
     """The most that the device may keep alive only to send it later."""
+    packed: float = 0.0
+    """Each scalar that is put into a vector to cross, and taken out again."""
 
     @classmethod
     def from_toml(cls, path: str | os.PathLike[str]) -> CostModel:

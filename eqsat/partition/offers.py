@@ -163,7 +163,7 @@ class _Pricer:
                     raise _Mistake(f"puts a {type} into a vector, though it is not `packable`")
                 # The vector is paid for once in a block, though each exchange has its own.
                 fee = self._fee((here.side, type), here.block, (model.tensor + _CHANGE) * runs)
-                saved = model.tensor - 2 * model.priced_bytes(type) * model.host_byte
+                saved = model.tensor - model.packed - 2 * model.priced_bytes(type) * model.host_byte
                 crossing = ENode(crossing.kind, (*children, fee), -saved * runs, is_new=True)
             yield self._crossing(crossing, type, runs)
 

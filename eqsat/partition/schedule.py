@@ -88,6 +88,7 @@ class _Builder:
         self._bodies[root] = Body(self._steps, [value for value, _ in results.values()])
         for body in () if graph.machine.has_host_program else self._bodies.values():
             self._resend([step for step in body.steps if isinstance(step, Exchange)])
+            body.steps[:] = [s for s in body.steps if not isinstance(s, Exchange) or s.ops]
         return Schedule(
             graph.problem,
             list(self._constants.values()),
@@ -202,11 +203,13 @@ class _Builder:
         maker: dict[Value, Exchange] = {}
         for exchange in exchanges:
             made = {value for op in exchange.ops for value in op.results}
-            used = [*[value for op in exchange.ops for value in captured(op)], *exchange.outputs]
+            used = [value for op in exchange.ops for value in captured(op)]
             exchange.inputs[:] = dict.fromkeys(
                 [v for v in used if not (v in made or v in constants)]
             )
-            for value in exchange.inputs:
+            late = [value for value in exchange.outputs if value not in made]
+            exchange.outputs[:] = [value for value in exchange.outputs if value in made]
+            for value in (*exchange.inputs, *late):
                 if not self._graph.machine.can_cross(value.type):
                     raise CannotOptimise(self._shape.cluster, f"a {value.type} spans two calls")
                 if value in maker and value not in maker[value].outputs:

@@ -100,11 +100,11 @@ def test_a_loop_that_fits_becomes_two(body):
     assert eqsat.check(module, result).verdict is Verdict.NO_DIFFERENCE
 
 
-@pytest.mark.parametrize("trips", [5, 8, 9])
-def test_a_longer_loop_goes_in_chunks(trips):
+@pytest.mark.parametrize(("trips", "rows"), [(5, 3), (8, 4), (9, 3)])
+def test_a_longer_loop_goes_in_even_chunks(trips, rows):
     module = program(printing(type=QUARTER), trips, QUARTER)
     result, device, outer = sunk(module)
-    assert (len(outer), device.results[-1].type) == (1, "tensor<4x65536xf32>")
+    assert (len(outer), device.results[-1].type) == (1, f"tensor<{rows}x65536xf32>")
     assert eqsat.check(module, result).verdict is Verdict.NO_DIFFERENCE
 
 

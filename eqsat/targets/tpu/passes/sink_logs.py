@@ -38,9 +38,9 @@ def sink_logs(module: Module, settings: Settings) -> Module:
     """
     loops = [op for op in module.op.walk() if op.name == WHILE]
     has_logs = any(op.name in _LOGS for loop in loops for op in loop.walk())
-    if not has_logs or not is_whole("sink-logs", settings.rules):
+    sink = Pass(("split-loop", "sink-logs", "host-replay"), _prepare)
+    if not has_logs or not all(is_whole(name, settings.rules) for name in sink.rules):
         return module
-    sink = Pass(("sink-logs",), _prepare)
     return Runner([sink], module, settings).run(sink, module)
 
 
@@ -74,7 +74,10 @@ class _Loop:
         facts, sites, loop = self._context.facts, self._context.sites, self._loop
         site, trips = sites.site[loop], trip_count(loop, self._producer)
         size = sum([static_bytes(value.type) or 0 for value in self._logged])
-        facts["only-logs"].append((site, -1 if trips is None else trips, min(size, 2**62)))
+        facts["only-logs"].append((site, 0))
+        facts["row-size"].append((site, -1 if trips is None else trips, min(size, 2**62)))
+        following = self._body.operations[-1].operands
+        facts["carried-on"].extend([(site, i, sites.value(following[i])) for i in self._carried])
         if not any(types.element_kind(value.type) == types.VARIANT for value in loop.results):
             facts["resumable"].append((site,))
         marked = [op for each in self._on_host for op in each.walk() if MARKER in op.attributes]
@@ -82,7 +85,6 @@ class _Loop:
             "stays-in-loop": [sites.site[op] for op in self._on_device],
             "replayed": [sites.site[op] for op in self._on_host],
             "replayed-marker": [sites.site[op] for op in marked],
-            "carried-on": self._carried,
             "passed-through": self._passed,
         }.items():
             facts[table].extend([(site, number) for number in numbers])

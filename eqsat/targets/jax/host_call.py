@@ -1,0 +1,74 @@
+"""The primitive for one host call. Unlike JAX's own, it takes any mix of effects, and NumPy arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.experimental import io_callback
+from jax.extend import core
+from jax.extend.mlir.dialects import stablehlo
+from jax.interpreters import mlir
+
+from eqsat.targets.jax.arrays import spec_of
+
+_HOST_CALL = core.Primitive("eqsat_host_call")
+_HOST_CALL.multiple_results = True
+_HOST_CALL.def_effectful_abstract_eval(lambda *_, call: (call.avals, call.effects))
+
+Function = Callable[..., Sequence[Any]]
+
+
+class _Call(NamedTuple):
+    function: Function
+    avals: tuple[Any, ...]
+    effects: frozenset[Any]
+
+
+def host_call(
+    function: Function, operands: Sequence[Any], types: Sequence[str], effects: frozenset[Any]
+) -> list[Any]:
+    """The results, which have these types. The call keeps its place among each ordered effect."""
+    avals = tuple([jax.core.ShapedArray(*spec_of(type)) for type in types])
+    return list(_HOST_CALL.bind(*operands, call=_Call(function, avals, effects)))
+
+
+def _lower(ctx: Any, *operands: Any, call: _Call) -> Any:
+    function, _, effects = call
+    if getattr(ctx.module_context.axis_context, "num_devices", 0) != 1:
+        return mlir.lower_fun(partial(_on_first_device, *call))(ctx, *operands)
+    ordered = [each for each in ctx.tokens_in.effects() if each in effects]
+    tokens = [ctx.tokens_in.get(each) for each in ordered]
+    token = stablehlo.after_all(tokens) if len(tokens) > 1 else next(iter(tokens), None)
+    results, token, _ = mlir.emit_python_callback(
+        ctx,
+        function,
+        token,
+        list(operands),
+        ctx.avals_in,
+        ctx.avals_out,
+        has_side_effect=bool(effects),
+        returns_token=bool(effects),
+    )
+    ctx.set_tokens_out(ctx.tokens_in.update_tokens(mlir.TokenSet(dict.fromkeys(ordered, token))))
+    return results
+
+
+def _on_first_device(function: Function, avals: Any, effects: Any, *operands: Any) -> Any:
+    """JAX's own callbacks know how to gather sharded operands. Only I/O can be ordered there."""
+
+    def run(*arrays: Any) -> Sequence[Any]:
+        return function(*map(np.asarray, arrays))
+
+    names = set(map(str, effects))
+    if not names:
+        return jax.pure_callback(run, avals, *operands)
+    if not avals and names == {"Debug"}:
+        return jax.debug.callback(run, *operands) or ()
+    return io_callback(run, avals, *operands, ordered="OrderedIO" in names)
+
+
+mlir.register_lowering(_HOST_CALL, _lower, cacheable=False)

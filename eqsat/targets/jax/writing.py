@@ -1,0 +1,82 @@
+"""From a plan to a JAX function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from eqsat.ir.core import Block, Operation, Value
+from eqsat.partition.schedule import Exchange
+from eqsat.targets.jax.arrays import spec_of
+from eqsat.targets.jax.host import guard_of, host_function
+from eqsat.targets.jax.host_call import host_call
+from eqsat.targets.jax.program import CASE, PACK, UNPACK, WHEN, WHILE
+from eqsat.targets.jax.reading import read_row, write_row
+from eqsat.targets.jax.target import Plan
+
+_KERNELS: dict[str, Callable[..., Any]] = {
+    "tf.AddV2": lax.add,
+    "tf.Sub": lax.sub,
+    "tf.Less": lax.lt,
+    "tf.LogicalAnd": lax.bitwise_and,
+    "tf.ExpandDims": lambda value, _: lax.expand_dims(value, (0,)),
+    "tf.GatherV2": lambda stack, index, _: read_row(stack, index),
+    "tf.TensorScatterUpdate": lambda stack, at, row: write_row(stack, at.reshape(()), row),
+    PACK: lambda *scalars: jnp.stack(scalars),
+}
+"""For the ops that the rules make, in the forms in which they make them."""
+
+
+def run(plan: Plan, *arguments: Any) -> list[Any]:
+    return _Writer(plan).block(plan.root, [*arguments, *plan.program.constants])
+
+
+class _Writer:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._values: dict[Value, Any] = {}
+
+    def block(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
+        values, (steps, results) = self._values, self._plan.body(block)
+        values.update(zip(block.arguments, arguments, strict=True))
+        for step in steps:
+            if isinstance(step, Exchange):
+                values.update(zip(step.outputs, self._call(step), strict=True))
+            else:
+                operands = [values[each] for each in step.operands]
+                values.update(zip(step.results, self._operation(step, operands), strict=True))
+        return [values[each] for each in results]
+
+    def _operation(self, op: Operation, operands: list[Any]) -> Sequence[Any]:
+        if trace := self._plan.program.origin(op).run:
+            return trace(*operands)
+        if op.name == WHILE:
+            test, trip = [partial(self.block, each) for each in op.blocks]
+            return list(lax.while_loop(lambda state: test(state)[0], trip, operands))
+        if op.name == CASE:
+            return list(lax.switch(operands[0], [partial(self.block, x) for x in op.blocks]))
+        if op.name == UNPACK:
+            return list(jnp.unstack(operands[0]))
+        if op.name in _KERNELS:
+            return [_KERNELS[op.name](*operands)]
+        shape, dtype = spec_of(op.results[0].type)
+        if op.name == "tf.Reshape":
+            return [lax.reshape(operands[0], shape)]
+        number = op.attributes["value"].removeprefix("dense<").partition(">")[0]
+        return [lax.full(shape, int(number) if number.isdigit() else 0, dtype)]
+
+    def _call(self, call: Exchange) -> list[Any]:
+        program, values = self._plan.program, self._values
+        ops = [each for op in call.ops for each in op.walk()]
+        effects = frozenset().union(*[program.origin(op).effects for op in ops])
+        operands, types = [values[each] for each in call.inputs], [v.type for v in call.outputs]
+        make = partial(host_call, host_function(program, call), operands, types, effects)
+        guards = [guard_of(op) for op in call.ops if op.name == WHEN and op.operands[0] in values]
+        if len(guards) < len([op for op in call.ops if op.name != UNPACK]):
+            return make()
+        is_needed = reduce(lax.bitwise_or, [values[value] == wanted for value, wanted in guards])
+        return list(lax.cond(is_needed, make, list))
