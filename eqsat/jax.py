@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 try:
@@ -14,7 +14,7 @@ except ModuleNotFoundError as error:
 
 from eqsat.api import rule_options
 from eqsat.partition.cost import CostModel
-from eqsat.targets.jax.call import call
+from eqsat.targets.jax.jit import staged
 from eqsat.targets.jax.planning import JitOptions
 from eqsat.targets.jax.prices import CPU, calibrate
 
@@ -46,29 +46,15 @@ def jit(
 def _jit(options: JitOptions, jit_options: dict[str, Any], fun: Callable[..., Any]) -> Any:
     if not callable(fun):
         raise TypeError(f"Expected a callable value, got {fun!r}")
-
-    @functools.wraps(fun)
-    def staged(*args: Any, **kwargs: Any) -> Any:
-        if jax.config.jax_disable_jit:
-            return fun(*args, **kwargs)
-        trees = []
-
-        def flat() -> Sequence[Any]:
-            leaves, tree = jax.tree.flatten(fun(*args, **kwargs))
-            trees.append(tree)
-            return list(leaves)
-
-        leaves = call(flat, options)
-        return jax.tree.unflatten(trees[0], leaves)
-
-    fast = jax.jit(staged, **jit_options)
+    stand_in = staged(fun, options, jit_options)
+    fast, held = jax.jit(stand_in, **jit_options), stand_in.function()
 
     def report(*args: Any, **kwargs: Any) -> Report:
         """The host calls for these arguments, which may be `jax.ShapeDtypeStruct`s."""
         from eqsat.report.callbacks import Report
 
-        name = getattr(fun, "__name__", type(fun).__name__)
-        return Report(name, jax.jit(staged, **jit_options).trace(*args, **kwargs).jaxpr, options)
+        traced = jax.jit(staged(fun, options, jit_options), **jit_options).trace(*args, **kwargs)
+        return Report(stand_in.__name__, traced.jaxpr, options)
 
-    fast.report = report
+    fast.report, fast.__wrapped__ = report, held
     return fast

@@ -31,7 +31,7 @@ LAYERS = [
     {"api"},
     {"dtensor"},
     {"fuzz", "report", "batch", "workbench"},
-    {"cli", "tensorflow"},
+    {"cli", "tensorflow", "jax"},
     {"__main__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from eqsat.egraph.sites import captured
-from eqsat.ir.core import Block, Operation, Value
+from eqsat.ir.core import Block, Operation
 from eqsat.ir.diagnostics import Location
-from eqsat.report.activity import Bracket, Side, Step, Transfer, Work
-from eqsat.report.markup import Markup, counted, listing, tag
-from eqsat.report.page import page, styled
-from eqsat.report.picture import Picture
-from eqsat.report.timeline import Timeline
+from eqsat.report.activity import Bracket, Transfer, Work
+from eqsat.report.markup import counted, listing
+from eqsat.report.sheet import Link, Sheet
 from eqsat.targets.tensorflow.target import MODEL, Split, Stage
 from eqsat.targets.tensorflow.trace import WHILE
 
@@ -26,12 +23,6 @@ class HostOp(NamedTuple):
     reason: str
 
 
-class Link(NamedTuple):
-    side: str
-    op: str
-    location: Location
-
-
 class Call(NamedTuple):
     ops: int
     location: Location
@@ -42,14 +33,12 @@ class Call(NamedTuple):
     """Ops that each need the one before, and so keep it apart from the previous call."""
 
 
-class Report:
+class Report(Sheet):
     def __init__(self, name: str, split: Split) -> None:
-        self.name = name
+        super().__init__(name, _SCALE)
         self.calls: list[Call] = []
         self.host_ops: list[HostOp] = []
         self._split = split
-        self._steps: dict[Side, list[Step]] = {"host": [], "device": []}
-        self._transfers: list[Transfer] = []
         self._walk(split.trace.body, "")
 
     def _locate(self, op: Operation) -> Location:
@@ -83,11 +72,6 @@ class Report:
         self._steps["device"] += [Work(op.name, 1, 0) for op in stage.ops]
         self._cross("host", stage.results(block))
 
-    def _cross(self, to: Side, values: Sequence[Value]) -> None:
-        leg = self._transfers[-1].add_leg(to, values, 2)
-        for steps in self._steps.values():
-            steps.append(leg)
-
     def _summary(self) -> str:
         calls, ops = counted(len(self.calls), "XLA call"), counted(len(self.host_ops), "op")
         return f"{self.name}: {calls}, and {ops} on the host"
@@ -104,26 +88,3 @@ class Report:
             calls += [f"  {link.location}: {link.op} on the {link.side}" for link in chain]
         host = [f"{at}: {listing(ops, 4)}: {reason}" for (at, reason), ops in names.items()]
         return {"On the host": host, "XLA calls": calls}
-
-    def __repr__(self) -> str:
-        lines = [self._summary()]
-        for heading, rows in self._sections().items():
-            lines += [f"{heading}:", *[f"  {row}" for row in rows]] if rows else []
-        return "\n".join(lines)
-
-    def _repr_html_(self) -> Markup:
-        timeline = Timeline(self._steps, 1)
-        picture = Picture(timeline, timeline.length, self._transfers).svg(self._summary())
-        sections = [
-            tag("section", tag("h2", heading), tag("pre", "\n".join(rows), class_="wide"))
-            for heading, rows in self._sections().items()
-            if rows
-        ]
-        figure = tag("figure", tag("div", picture, class_="wide"))
-        return styled(
-            tag("h1", self._summary()), figure, tag("p", _SCALE, class_="quiet"), *sections
-        )
-
-    def html(self) -> str:
-        """A page with the timeline, which has no script and fetches nothing."""
-        return page(self._summary(), self._repr_html_())

@@ -25,8 +25,13 @@ OPAQUE = "!jax.opaque"
 
 def type_of(aval: Any) -> str:
     is_array = isinstance(aval, jax.core.ShapedArray) and all(type(n) is int for n in aval.shape)
-    element = is_array and _BY_DTYPE.get(aval.dtype.name)
+    element = is_array and not is_sharded(aval) and _BY_DTYPE.get(aval.dtype.name)
     return f"tensor<{''.join([f'{n}x' for n in aval.shape])}{element}>" if element else OPAQUE
+
+
+def is_sharded(aval: Any) -> bool:
+    """Whether its type speaks of a mesh, as the type of a buffer for it would have to."""
+    return bool(aval.sharding.mesh.explicit_axes or aval.sharding.mesh.manual_axes)
 
 
 def spec_of(type: str) -> tuple[tuple[int, ...], np.dtype[Any]]:

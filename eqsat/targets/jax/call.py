@@ -30,12 +30,12 @@ def call(function: Callable[[], Sequence[Any]], options: JitOptions) -> Sequence
     return list(_bind(jaxpr, operands, options))
 
 
-def _lower(ctx: Any, *operands: Any, call_jaxpr: Any, options: JitOptions) -> Any:
+def _lower(ctx: Any, *operands: Any, call_jaxpr: Any, options: JitOptions, **_: Any) -> Any:
     is_partitioned = isinstance(ctx.module_context.axis_context, mlir.SPMDAxisContext)
     if is_partitioned or obstacle(call_jaxpr):
         function = partial(jax.core.eval_jaxpr, *opened(call_jaxpr))
     else:
-        function = partial(run, planned(call_jaxpr, options).result.program)
+        function = partial(run, planned(call_jaxpr, options)[1].result.program)
     return mlir.lower_fun(lambda *arguments: function(*arguments))(ctx, *operands)
 
 
@@ -47,7 +47,12 @@ def _transpose(params: Any, jaxpr: Any, operands: Any, cotangents: Any, _: Any) 
 
     def forward(*tangents: Any) -> list[Any]:
         new = dict(zip(linear, tangents, strict=True))
-        results = jax.core.eval_jaxpr(jaxpr, (), *[new.get(*pair) for pair in enumerate(operands)])
+        # Staged as one equation. Traced through, `remat` would run its effects once more.
+        results = core.find_top_trace(tangents).default_process_primitive(
+            core.primitives.closed_call_p,
+            [new.get(*pair) for pair in enumerate(operands)],
+            {"call_jaxpr": core.ClosedJaxpr(jaxpr, ())},
+        )
         return [results[i] for i in given]
 
     def backward() -> Any:

@@ -8,6 +8,7 @@ import logging
 import string
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import jax
@@ -35,7 +36,7 @@ def obstacle(eqn: Any) -> str:
 
 def callback_of(eqn: Any, numpy_arguments: bool) -> Callback:
     if eqn.primitive.name == "debug_print":
-        return _print(eqn.params)
+        return _print(eqn.params, not any(v.aval.shape for v in eqn.invars))
     return Callback(eqn.params["callback"], numpy_arguments)
 
 
@@ -45,7 +46,7 @@ def _is_breakpoint(callback: Any) -> bool:
     return str(getattr(cells.get("callback"), "__module__", "")).endswith(".debugger.core")
 
 
-def _print(params: dict[str, Any]) -> Callback:
+def _print(params: dict[str, Any], are_scalars: bool) -> Callback:
     """NumPy gives the same text, unless a field asks for more than a formatted array."""
     text, tree, record = params["fmt"], params["in_tree"], params["logging_record"]
     static, options = sorted(params["static_args"]), dict(params["np_printoptions"])
@@ -53,6 +54,8 @@ def _print(params: dict[str, Any]) -> Callback:
     positional, named = jax.tree.unflatten(tree, range(tree.num_leaves))
     is_flat = all(type(each) is int for each in (*positional, *named.values()))
     takes_numpy = is_flat and (not has_fields or _has_plain_fields(text))
+    # Setting the options takes longer than printing does, and only `legacy` bears on scalars.
+    needs_options = static or options["legacy"] or not (takes_numpy and are_scalars)
 
     def run(*arrays: Any) -> Sequence[Any]:
         leaves = [each[()] for each in arrays] if takes_numpy else list(arrays)
@@ -60,7 +63,7 @@ def _print(params: dict[str, Any]) -> Callback:
             leaves.insert(index, value)
         args, kwargs = jax.tree.unflatten(tree, leaves)
         if has_fields:
-            with np.printoptions(**options):
+            with np.printoptions(**options) if needs_options else nullcontext():
                 line = text.format(*args, **kwargs)
         elif kwargs:
             raise AssertionError("a format without fields takes no keyword arguments")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import lax
 from jax.experimental import io_callback
 from jax.extend import core
 from jax.extend.mlir.dialects import stablehlo
@@ -18,6 +19,8 @@ from eqsat.targets.jax.arrays import spec_of
 _HOST_CALL = core.Primitive("eqsat_host_call")
 _HOST_CALL.multiple_results = True
 _HOST_CALL.def_effectful_abstract_eval(lambda *_, call: (call.avals, call.effects))
+
+_TOKEN, _ = lax.create_token_p.abstract_eval()
 
 Function = Callable[..., Sequence[Any]]
 
@@ -41,19 +44,25 @@ def _lower(ctx: Any, *operands: Any, call: _Call) -> Any:
     if getattr(ctx.module_context.axis_context, "num_devices", 0) != 1:
         return mlir.lower_fun(partial(_on_first_device, *call))(ctx, *operands)
     ordered = [each for each in ctx.tokens_in.effects() if each in effects]
-    tokens = [ctx.tokens_in.get(each) for each in ordered]
-    token = stablehlo.after_all(tokens) if len(tokens) > 1 else next(iter(tokens), None)
-    results, token, _ = mlir.emit_python_callback(
-        ctx,
-        function,
-        token,
-        list(operands),
+    first, *others = [ctx.tokens_in.get(each) for each in ordered] or [None]
+    if others and "tpu" in ctx.module_context.platforms:
+        first, others = stablehlo.after_all([first, *others]), []
+    # XLA's CPU runtime orders calls by their buffers, so a second token passes through too.
+    count, extra = len(operands), [_TOKEN] * len(others)
+    results, first, _ = mlir.emit_python_callback(
+        ctx.replace(avals_in=[*ctx.avals_in, *extra], avals_out=[*ctx.avals_out, *extra]),
+        (lambda *arrays: function(*arrays[:count])) if others else function,
+        first,
+        [*operands, *others],
         ctx.avals_in,
         ctx.avals_out,
         has_side_effect=bool(effects),
         returns_token=bool(effects),
     )
-    ctx.set_tokens_out(ctx.tokens_in.update_tokens(mlir.TokenSet(dict.fromkeys(ordered, token))))
+    results = list(results)
+    tokens = dict.fromkeys(ordered, first)
+    tokens.update({each: results.pop() for each, _ in zip(reversed(ordered), others, strict=False)})
+    ctx.set_tokens_out(ctx.tokens_in.update_tokens(mlir.TokenSet(tokens)))
     return results
 
 

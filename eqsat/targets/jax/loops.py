@@ -23,6 +23,12 @@ def _count(work: float) -> int:
     return int(min(work, 2**62))
 
 
+def _rows(op: Operation) -> int:
+    """How many trips of loops a host op serves at once."""
+    inner = [_rows(each) for block in op.blocks for each in block.operations]
+    return (most_trips(op) or 1) * max(inner, default=1)
+
+
 def _shape(value: Value) -> str:
     return value.type[len("tensor<") : -1]
 
@@ -180,7 +186,7 @@ class Loop:
     ) -> None:
         loop, recorded = self._loop, list(filter(self._is_local, _used(host)))
         size = _bytes([*recorded, *[value for op in host for value in op.results]])
-        _supply(context, "row-size", loop, most_trips(loop) or -1, size)
+        _supply(context, "row-size", loop, most_trips(loop) or -1, size, max(map(_rows, host)))
         for table, ops in (("stays-in-loop", device), ("replayed", host)):
             for op in ops:
                 _supply(context, table, loop, op)

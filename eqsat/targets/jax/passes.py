@@ -43,7 +43,7 @@ def rewritten(
         files, before = (*_SHARED, *own), module
         prepare = partial(_prepare, program, name, supply)
         if _candidates(program, name, module) and prepare(PassContext(module, settings)):
-            is_enabled = all(is_whole(each, settings.rules) for each in own)
+            is_enabled = all(is_whole(each, settings.rules) for each in ("split-loop", *own))
             module = run(Pass(files, prepare), module) if is_enabled else module
         index, module = (index + 1, module) if module is before else (0, pruned(program, module))
     return run(Pass(("share-calls",), partial(_prepare_sharing, program)), module)

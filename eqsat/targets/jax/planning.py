@@ -11,14 +11,15 @@ from eqsat.egraph.rulefiles import RuleOptions
 from eqsat.ir.memory import deep_recursion
 from eqsat.partition.cost import CostModel
 from eqsat.partition.optimiser import Outcome
+from eqsat.targets.jax.arrays import is_sharded
 from eqsat.targets.jax.jaxprs import Survey, opened
 from eqsat.targets.jax.liveness import pruned
 from eqsat.targets.jax.passes import Run, rewritten
+from eqsat.targets.jax.program import body_of
 from eqsat.targets.jax.reading import read
 from eqsat.targets.jax.target import Plan, plan
 from eqsat.targets.tpu.passes.context import Settings
 
-NO_CALLBACKS = "it has no callbacks"
 _STATEFUL = ("ReadEffect", "WriteEffect", "AccumEffect", "InternalMutableArrayEffect")
 
 
@@ -36,7 +37,7 @@ def obstacle(closed: Any) -> str:
     """Why a whole function stays as it is, if it does."""
     jaxpr, _ = opened(closed)
     if not any(map(Survey().has_callback, jaxpr.eqns)):
-        return NO_CALLBACKS
+        return "it has no callbacks"
     effects = {type(each).__name__ for each in jaxpr.effects}
     avals = [v.aval for v in (*jaxpr.invars, *[v for eqn in jaxpr.eqns for v in eqn.outvars])]
     if effects.intersection(_STATEFUL) or not all(
@@ -45,7 +46,7 @@ def obstacle(closed: Any) -> str:
         return "the function has refs or tokens"
     if "ErrorEffect" in effects:
         return "the function has checks that `checkify` has yet to transform"
-    if any(a.sharding.mesh.explicit_axes or a.sharding.mesh.manual_axes for a in avals):
+    if any(map(is_sharded, avals)):
         return "the function has shardings in its types"
     if not all(type(size) is int for aval in avals for size in aval.shape):
         return "the function has symbolic shapes"
@@ -54,9 +55,12 @@ def obstacle(closed: Any) -> str:
 
 def planned(
     jaxpr: Any, options: JitOptions, settings: Settings | None = None, run: Run | None = None
-) -> Outcome[Plan]:
+) -> tuple[Plan, Outcome[Plan]]:
+    """The function as it was written, and the optimiser's answer."""
     settings = settings or Settings(options.rules)
     with deep_recursion():
         program, module = read(jaxpr, options.numpy_arguments, obstacle(jaxpr))
-        module = rewritten(program, pruned(program, module), settings, run)
-        return plan(program, module, options.model, settings)
+        module = pruned(program, module)
+        written = Plan(program, body_of(module))
+        module = rewritten(program, module, settings, run)
+        return written, plan(program, module, options.model, settings)

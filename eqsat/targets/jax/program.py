@@ -41,6 +41,8 @@ class Origin(NamedTuple):
     """Why it stays as it is, though it has callbacks or effects."""
     hidden: Sequence[Any] = ()
     """The equations of those callbacks."""
+    within: Sequence[Any] = ()
+    """Its equation, and then those that hold it."""
 
 
 class Summary(NamedTuple):
@@ -67,7 +69,15 @@ class Program(Source):
         self._summaries: dict[Operation, Summary] = {}
 
     def locate(self, offset: int) -> Location:
-        return location_of(self.origins[offset].eqn) if offset >= 0 else Location(self.name)
+        """The innermost frame that is not JAX's."""
+        for eqn in self.origins[offset].within if offset >= 0 else ():
+            traceback = eqn.source_info.traceback
+            for frame in traceback.frames if traceback else ():
+                if not frame.file_name.startswith(_LIBRARIES):
+                    text = linecache.getline(frame.file_name, frame.line_num).rstrip("\n")
+                    column = len(text) - len(text.lstrip()) + 1
+                    return Location(frame.file_name, frame.line_num, column, text)
+        return Location(self.name)
 
     def origin(self, op: Operation) -> Origin:
         """Control flow, and what the rules made, has none of its own."""
@@ -99,7 +109,7 @@ class Program(Source):
 
     def _summarise(self, op: Operation) -> Summary:
         if not op.regions:
-            _, _, work, effects, callback, _, hidden = self.origin(op)
+            _, _, work, effects, callback, _, hidden, _ = self.origin(op)
             kinds = [_KINDS[str(each)] if callback else UNKNOWN for each in effects]
             return Summary(bool(callback or hidden), frozenset(kinds), work)
         inner = [self.summary(each) for block in op.blocks for each in block.operations]
@@ -118,15 +128,3 @@ def body_of(module: Module) -> Block:
 
 def most_trips(loop: Operation) -> int | None:
     return as_int(loop.attributes.get("_trips") or loop.attributes.get("_most_trips"))
-
-
-def location_of(eqn: Any) -> Location:
-    """The innermost frame that is not JAX's."""
-    traceback = eqn.source_info.traceback
-    for frame in traceback.frames if traceback else ():
-        if not frame.file_name.startswith(_LIBRARIES):
-            text = linecache.getline(frame.file_name, frame.line_num).rstrip("\n")
-            return Location(
-                frame.file_name, frame.line_num, len(text) - len(text.lstrip()) + 1, text
-            )
-    return Location("<unknown>")

@@ -50,6 +50,7 @@ class _Reader:
         self.ops: list[Operation] = []
         self.constants: list[Value] = []
         self._survey = Survey()
+        self._within: tuple[Any, ...] = ()
         self._numpy_arguments, self._left = numpy_arguments, left
 
     def inline(self, closed: Any, arguments: Sequence[Value]) -> list[Value]:
@@ -63,9 +64,12 @@ class _Reader:
             is_literal = isinstance(atom, core.Literal)
             return self._constant(atom.val, atom.aval) if is_literal else values[atom]
 
+        outer = self._within
         for eqn in jaxpr.eqns:
+            self._within = (eqn, *outer)
             results = self._equation(eqn, list(map(find, eqn.invars)))
             values.update(zip(eqn.outvars, results, strict=True))
+        self._within = outer
         return list(map(find, jaxpr.outvars))
 
     def _constant(self, value: Any, aval: Any) -> Value:
@@ -84,7 +88,7 @@ class _Reader:
     ) -> list[Value]:
         results, regions = list(map(Value, result_types)), [Region([each]) for each in blocks]
         offset = len(self.program.origins)
-        self.program.origins.append(origin)
+        self.program.origins.append(origin._replace(within=self._within))
         self.ops.append(Operation(name, operands, results, attributes, regions, offset))
         return results
 

@@ -75,7 +75,7 @@ class _Loop:
         site, trips = sites.site[loop], trip_count(loop, self._producer)
         size = sum([static_bytes(value.type) or 0 for value in self._logged])
         facts["only-logs"].append((site, 0))
-        facts["row-size"].append((site, -1 if trips is None else trips, min(size, 2**62)))
+        facts["row-size"].append((site, -1 if trips is None else trips, min(size, 2**62), 1))
         following = self._body.operations[-1].operands
         facts["carried-on"].extend([(site, i, sites.value(following[i])) for i in self._carried])
         if not any(types.element_kind(value.type) == types.VARIANT for value in loop.results):
