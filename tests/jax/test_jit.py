@@ -232,7 +232,7 @@ def test_a_breakpoint_never_moves():
             return "c\n"
 
     fast = agreeing(lambda: lax.fori_loop(0, 2, trip, None))
-    assert [("before", 0), "stopped", ("after", 0), ("before", 1), "stopped", ("after", 1)] == LOG
+    assert LOG == [("before", 0), "stopped", ("after", 0), ("before", 1), "stopped", ("after", 1)]
     assert [each.reason for each in fast.report().left] == ["a breakpoint never moves"]
 
 

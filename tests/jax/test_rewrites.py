@@ -242,3 +242,15 @@ def test_a_call_with_both_ordered_effects_keeps_its_place_among_each():
     for _ in range(5):
         names = [name for name, _ in observed(jax.jit(outer), np.eye(200, dtype=np.float32))[2]]
         assert (names[:3], sorted(names[3:])) == (["first", "slow", "both"], ["last", "quick"])
+
+
+@pytest.mark.parametrize(("is_beside", "calls"), [(False, 0), (True, 1)])
+def test_a_large_log_leaves_its_branch_only_to_save_a_sure_call(is_beside, calls, host_calls):
+    def trip(i, c):
+        lax.cond(i > 9, lambda: log("c", c), lambda: None)
+        if is_beside:
+            log("i", i)
+        return c + 1
+
+    agreeing(lambda x: lax.fori_loop(0, 6, trip, x), np.zeros(256, np.int32))
+    assert len(host_calls) == calls

@@ -68,7 +68,7 @@ def _step(program: Program, op: Operation, is_last: bool = False) -> _Step:
 
 
 def _callback(callback: Callback, op: Operation, is_last: bool) -> _Step:
-    """A result is copied, since a later callback may write to the array that an earlier returned."""
+    """A result is copied, since a later callback may write to the array that this one gave."""
     function, takes_numpy = callback
     operands, results = op.operands, op.results
     specs = [spec_of(value.type) for value in results]

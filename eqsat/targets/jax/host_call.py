@@ -1,4 +1,4 @@
-"""The primitive for one host call. Unlike JAX's own, it takes any mix of effects, and NumPy arrays."""
+"""The primitive for one host call. It takes any mix of effects, and passes NumPy arrays."""
 
 from __future__ import annotations
 

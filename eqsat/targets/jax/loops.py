@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
+from itertools import takewhile
 
-from eqsat.egraph.sites import captured
+from eqsat.egraph.sites import Sites, captured
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.partition.cost import static_bytes
 from eqsat.targets.jax.arrays import zero_of
 from eqsat.targets.jax.ordering import follows
-from eqsat.targets.jax.program import UNKNOWN, Program, most_trips
+from eqsat.targets.jax.program import CASE, UNKNOWN, WHEN, Program, most_trips
 from eqsat.targets.tpu.passes.context import PassContext
+
+_Cell = Operation | Block | Value | int | str
 
 
 def _bytes(values: Iterable[Value]) -> int:
@@ -37,11 +40,11 @@ def _used(ops: Iterable[Operation]) -> list[Value]:
     return list(dict.fromkeys([value for op in ops for value in captured(op)]))
 
 
-def _supply(context: PassContext, table: str, *row: object) -> None:
+def _supply(context: PassContext, table: str, *row: _Cell) -> None:
     """Ops, blocks and values go in by their numbers."""
     sites = context.sites
 
-    def cell(each: object) -> object:
+    def cell(each: _Cell) -> int | str:
         if isinstance(each, Operation | Block):
             return sites.site[each] if isinstance(each, Operation) else sites.block_number[each]
         return sites.value(each) if isinstance(each, Value) else each
@@ -56,6 +59,8 @@ def supply_branch(program: Program, op: Operation, context: PassContext) -> bool
     if not logs or not all(program.is_log(x) or program.summary(x).is_plain for x in ops):
         return False
     _supply(context, "branches-log", op, _bytes(_used(logs)), _count(program.summary(op).work))
+    if _is_beside_call(program, op, context.sites):
+        _supply(context, "beside-call", op)
     read = set(_used(logs))
     for block in op.blocks:
         for each in block.operations[:-1]:
@@ -63,6 +68,14 @@ def supply_branch(program: Program, op: Operation, context: PassContext) -> bool
             for value in filter(read.__contains__, each.results):
                 _supply(context, "branch-value", block, value, value.type, zero_of(value.type))
     return True
+
+
+def _is_beside_call(program: Program, branch: Operation, sites: Sites) -> bool:
+    """Whether a block round it, within the same loop, has a host op that always runs."""
+    for op in (branch, *takewhile(lambda outer: outer.name == CASE, sites.ancestors(branch))):
+        if any(program.is_host(x) and x.name != WHEN for x in sites.block_of[op].operations):
+            return True
+    return False
 
 
 class Loop:

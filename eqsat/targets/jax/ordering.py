@@ -10,7 +10,7 @@ _LONG = 2e9
 
 
 def follows(program: Program, block: Block) -> dict[Operation, list[Operation]]:
-    """Debug callbacks keep their order even if they do not ask for it, which costs no round trip."""
+    """Debug callbacks keep their order even unasked, which costs no round trip."""
     edges: dict[Operation, list[Operation]] = {}
     last: dict[str, Operation] = {}
     unordered: list[Operation] = []

@@ -33,7 +33,7 @@ _LEAST = 1e-6
 
 
 def calibrate(device: Any = None) -> CostModel:
-    """The prices of host calls on a device, by default JAX's own. It takes about a second."""
+    """The prices of host calls on a device, by default JAX's own. It takes a few seconds."""
     with jax.default_device(device or jax.config.jax_default_device):
         scalar, large = jnp.zeros((), jnp.int32), jnp.zeros(_ELEMENTS, jnp.int32)
         probes = [
@@ -46,14 +46,15 @@ def calibrate(device: Any = None) -> CostModel:
         rounds = [[probe() for probe in probes] for _ in range(_REPEATS)]
     one, unanswered, many, packed, heavy = map(min, zip(*rounds, strict=True))
     tensor = (many - one) / (2 * _MANY - 2)
-    prices: dict[str, Any] = {
+    prices = {
         "round_trip": one - 2 * tensor,
         "one_way": unanswered - tensor,
         "tensor": tensor,
         "packed": (packed - one) / (2 * _MANY),
         "link_byte": (heavy - one) / (2 * large.nbytes),
     }
-    return CPU._replace(**{name: float(f"{max(x, _LEAST):.2g}") for name, x in prices.items()})
+    rounded: dict[str, Any] = {key: float(f"{max(x, _LEAST):.2g}") for key, x in prices.items()}
+    return CPU._replace(**rounded)
 
 
 def _probe(state: list[Any], answers: bool = True, packs: bool = False) -> Callable[[], float]:

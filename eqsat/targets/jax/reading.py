@@ -1,4 +1,4 @@
-"""From a jaxpr to IR. Only what holds a callback is opened: calls are inlined, and a scan is a loop."""
+"""From a jaxpr to IR. Only what holds a callback is opened: a call is inlined, a scan is a loop."""
 
 from __future__ import annotations
 

@@ -92,7 +92,7 @@ class Plan(NamedTuple):
             for inputs, outputs in made:
                 calls[not outputs] += runs
                 crossing += [(type, runs) for type in (*inputs, *outputs)]
-        return priced(Traffic(*calls), crossing, model)
+        return priced(Traffic(calls[0], calls[1]), crossing, model)
 
 
 def chance(call: Exchange, odds: float) -> float:
