@@ -3,11 +3,14 @@ VENV ?= .venv
 PYTEST_FLAGS ?= -n auto
 BIN := $(VENV)/bin
 
-.PHONY: demo jit test lint
+.PHONY: demo jax jit test lint
 
 demo: $(VENV)/.installed
 	$(BIN)/eqsat partition examples/workloads/eval_numpy_metrics.mlir --check -o $(VENV)/demo.mlir
 	@echo "The split program is in $(VENV)/demo.mlir"
+
+jax: $(VENV)/.installed-jax
+	$(BIN)/python examples/callbacks.py
 
 jit: $(VENV)/.installed-tensorflow
 	$(BIN)/python examples/jit.py

@@ -1,3 +1,4 @@
+import runpy
 from pathlib import Path
 
 import jax
@@ -76,3 +77,11 @@ def test_explanations_name_the_rules():
 def test_a_function_without_callbacks():
     report = eqsat.jax.jit(lambda x: x + 1).report(SPEC)
     assert (report.before.calls, report.calls, report.left, report.rules) == (0, [], [], [])
+
+
+def test_the_manual_shows_what_the_example_prints(capsys):
+    root = Path(__file__).parents[2]
+    runpy.run_path(str(root / "examples/callbacks.py"))
+    printed, report = capsys.readouterr().out.replace(f"{root}/", "").split("fit: ")
+    assert [line.split()[1] for line in printed.splitlines()] == list("01234")
+    assert report in (root / "docs/jax.md").read_text(encoding="utf-8")

@@ -110,7 +110,7 @@ def test_a_longer_loop_goes_in_even_chunks(trips, rows):
 
 def test_small_rows_are_bounded_too():
     _, device, outer = sunk(program(printing(), 1025))
-    assert (len(outer), device.results[-1].type) == (1, "tensor<1024x4xf32>")
+    assert (len(outer), device.results[-1].type) == (1, "tensor<513x4xf32>")
 
 
 @pytest.mark.parametrize("trips", [0, 3, 4, 9])
@@ -121,8 +121,10 @@ def test_trips_that_are_known_only_at_run_time(trips):
         constant = f'%given = "tf.Const"() {{value = dense<{trips}> : {INT}}} : () -> {INT}'
         return eqsat.parse(text.replace("%0 = ", f"{constant}\n%0 = ", 1))
 
-    module = program(printing(type=QUARTER), None, QUARTER)
-    result = sunk(module)[0]
+    row = "tensor<8192xf32>"
+    module = program(printing(type=row), None, row)
+    result, device, _ = sunk(module)
+    assert device.results[-1].type == "tensor<4x8192xf32>"
     assert eqsat.check(given(module), given(result)).verdict is Verdict.NO_DIFFERENCE
 
 

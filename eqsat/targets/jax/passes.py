@@ -40,12 +40,12 @@ def rewritten(
     index = 0
     while index < len(_REWRITES):
         name, supply, own = _REWRITES[index]
-        files, before = (*_SHARED, *own), module
+        files, before = (*_SHARED, *own), module.op
         prepare = partial(_prepare, program, name, supply)
         if _candidates(program, name, module) and prepare(PassContext(module, settings)):
             is_enabled = all(is_whole(each, settings.rules) for each in ("split-loop", *own))
             module = run(Pass(files, prepare), module) if is_enabled else module
-        index, module = (index + 1, module) if module is before else (0, pruned(program, module))
+        index, module = (index + 1, module) if module.op is before else (0, pruned(program, module))
     return run(Pass(("share-calls",), partial(_prepare_sharing, program)), module)
 
 
