@@ -8,23 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
-from itertools import count
 from typing import Any, NamedTuple
 
 from eqsat.egraph import value_nodes as nodes
-from eqsat.egraph.forms import head, is_variable, variables
-from eqsat.egraph.questions import OPS, PythonCall, Question
+from eqsat.egraph.conditions import INTEGERS, Conditions
+from eqsat.egraph.forms import head, variables
+from eqsat.egraph.questions import OPS, Question
 from eqsat.egraph.rulefiles import OWN
 from eqsat.egraph.sexpressions import Call, Term, quoted, text_of
 from eqsat.egraph.value_functions import (
-    FACT,
     FUNCTIONS,
     INTEGER,
     LIST,
     STRING,
     TYPE,
-    VALUE,
-    Function,
 )
 from eqsat.egraph.value_results import PICK, pick_attributes
 from eqsat.egraph.value_rules import (
@@ -40,7 +37,7 @@ from eqsat.egraph.value_rules import (
 )
 from eqsat.ir.attributes import as_dictionary, as_int
 from eqsat.ir.diagnostics import Location, error_at
-from eqsat.ir.types import TensorType, as_tensor, as_tuple
+from eqsat.ir.types import as_tuple
 from eqsat.ops.attributes import default_of, read_attribute, write_attribute
 from eqsat.ops.forms import CONSTANT_RANKS, operand_roles
 from eqsat.ops.inference import result_type
@@ -51,9 +48,7 @@ NODE_OF = f"{OWN}node"
 constructor's name."""
 MAYBE_INTEGERS, DROPPABLE = f"{OWN}maybe-integers", f"{OWN}droppable"
 
-_INTEGERS = f"{OWN}integers"
 _PLACED = f"{OWN}placed"
-_LISTS = ("vec-of", "vec-empty")
 
 
 class Expansion(NamedTuple):
@@ -63,13 +58,6 @@ class Expansion(NamedTuple):
     """Each with the sorts of its inputs, and the conditions that bind them."""
 
 
-class _Condition(NamedTuple):
-    terms: Sequence[Term]
-    needs: Collection[str]
-    otherwise: _Condition | None = None
-    """The same in another direction, as a list can be built or taken apart."""
-
-
 def expand(
     rule: ValueRule, tables: Collection[str], numbers: Iterator[int], at: Callable[[str], Location]
 ) -> Expansion:
@@ -77,22 +65,15 @@ def expand(
     return _Expander(rule, tables, at).expansion(numbers)
 
 
-class _Expander:
+class _Expander(Conditions):
     def __init__(
         self, rule: ValueRule, tables: Collection[str], locate: Callable[[str], Location]
     ) -> None:
-        self._rule, self._tables, self._locate = rule, tables, locate
-        self._conditions: list[_Condition] = []
-        self._calls: list[PythonCall] = []
-        self._sorts: dict[str, str] = {}
-        """Of the variables that pass to or from Python."""
+        super().__init__(tables, locate)
+        self._rule = rule
         self._nodes: dict[Term, Call] = {}
-        self._types: dict[Term, str] = {}
-        self._lists: dict[Term, str] = {}
         self._sized_like: dict[Term, Term] = {}
-        self._fresh = map(f"{OWN}x{{}}".format, count())
         self._placed = '"{}"'
-        self._is_building = False
         self._several = {d.op for d in (*rule.matched, *rule.built) if isinstance(d, Result)}
 
     def expansion(self, numbers: Iterator[int]) -> Expansion:
@@ -123,99 +104,6 @@ class _Expander:
             inputs[each.value] = set[str]().union(*[inputs.get(x, _named(x)) for x in below])
         return inputs.get(value, _named(value))
 
-    def _table(self, *terms: Term) -> None:
-        self._conditions.append(_Condition(terms, ()))
-
-    def _equal(self, left: str, right: str) -> None:
-        terms = [("=", left, right)]
-        either = _Condition(terms, variables(right))
-        self._conditions.append(_Condition(terms, variables(left), either))
-
-    def _call(
-        self,
-        compute: Callable[..., Any],
-        sort: str,
-        *arguments: tuple[Term, str],
-        into: Term | None = None,
-    ) -> str:
-        atoms = [self._atom(term) for term, _ in arguments]
-        result = next(self._fresh) if into is None else self._atom(into)
-        for atom, each in zip([*atoms, result], [*[s for _, s in arguments], sort], strict=True):
-            if each and is_variable(atom):
-                self._sorts[atom] = each
-        self._calls.append(PythonCall(compute, atoms, result))
-        return result
-
-    def _type_of(self, value: Term) -> str:
-        if value not in self._types:
-            atom, type = self._atom(value), next(self._fresh)
-            self._conditions.append(_Condition([("=", type, ("type-of", atom))], variables(atom)))
-            self._types[value] = type
-        return self._types[value]
-
-    def _items(self, value: Term) -> str:
-        if value not in self._lists:
-            atom, items = self._atom(value), next(self._fresh)
-            self._conditions.append(_Condition([(_INTEGERS, atom, items)], variables(atom)))
-            self._lists[value] = items
-        return self._lists[value]
-
-    def _guard(self, term: Term) -> None:
-        name = head(term)
-        if name == "=" and len(term) == 3:
-            self._equal(self._atom(term[1]), self._atom(term[2]))
-        elif name in self._tables:
-            self._table((name, *map(self._atom, term[1:])))
-        elif name in FUNCTIONS or not name:
-            self._atom(term)
-        else:
-            call = name, *map(self._atom, term[1:])
-            self._conditions.append(_Condition([call], variables(call)))
-
-    def _atom(self, term: Term) -> str:
-        """A variable or a literal for the term, with the conditions that give it that value."""
-        name = head(term)
-        if isinstance(term, str):
-            if term[0] != "$" and term not in self._tables:
-                return term
-            self._table(("=", result := next(self._fresh), term))
-            return result
-        if name == "type-of" and len(term) == 2 and term[1] in self._types:
-            return self._types[term[1]]
-        if name in FUNCTIONS and name not in self._tables:
-            return self._function(name, term[1:])
-        if self._is_building and name == "Tensor" and len(term) == 3:
-            return self._call(_tensor, TYPE, (term[1], LIST), (term[2], STRING))
-        if self._is_building and name == "Opaque" and len(term) == 2:
-            return self._call(str, TYPE, (term[1], STRING))
-        parts, result = tuple(map(self._atom, term[1:])), next(self._fresh)
-        call = (*term[:1], *parts)
-        if name in self._tables:
-            self._table(("=", result, call))
-        elif name in _LISTS:
-            self._list(result, call)
-        else:
-            self._conditions.append(_Condition([("=", result, call)], variables(call)))
-        return result
-
-    def _list(self, result: str, call: Call) -> None:
-        items = [("=", item, ("vec-get", result, str(i))) for i, item in enumerate(call[1:])]
-        apart = _Condition([("=", str(len(items)), ("vec-length", result)), *items], [result])
-        whole = _Condition([("=", result, call)], variables(call))
-        self._conditions.append(apart._replace(otherwise=whole))
-
-    def _function(self, name: str, arguments: Call) -> str:
-        function = FUNCTIONS[name]
-        if name == "ints":
-            return self._items(arguments[0])
-        if name == "int":
-            self._list(self._items(arguments[0]), ("vec-of", item := next(self._fresh)))
-            return item
-        pairs = zip(arguments, function.parameters, strict=True)
-        given = [(self._type_of(x), TYPE) if sort == VALUE else (x, sort) for x, sort in pairs]
-        into = "true" if function.result == FACT else None
-        return self._call(partial(_on_tensors, function), function.result, *given, into=into)
-
     def _match(self, definition: Definition) -> None:
         value, text = definition.value, next(self._fresh)
         type = self._types.setdefault(value, next(self._fresh))
@@ -223,7 +111,7 @@ class _Expander:
         match definition:
             case Integers(_, items, rank, None):
                 self._equal(self._items(value), self._atom(items))
-                self._table((_INTEGERS, value, self._items(value)), ("=", type, ("type-of", value)))
+                self._table((INTEGERS, value, self._items(value)), ("=", type, ("type-of", value)))
                 if rank is not None:
                     self._guard(("=", str(rank), ("rank", value)))
                 return
@@ -277,7 +165,7 @@ class _Expander:
                 listed = self._lists[value]
                 text = self._call(nodes.integers_text, STRING, (listed, LIST), (type, TYPE))
                 node = "Op0", quoted(CONSTANT), text, type
-                also = [(_INTEGERS, value, listed)]
+                also = [(INTEGERS, value, listed)]
                 also += [("union", value, ("Integers", listed, type))] * (rank != 2)
             case Splat(_, number, given):
                 type = self._atom(given or "")
@@ -363,62 +251,9 @@ class _Expander:
             return name, self._nodes[term[-1]]
         return (*term[:1], *map(self._action, term[1:]))
 
-    def _in_order(
-        self, numbers: Iterator[int]
-    ) -> tuple[Call, list[tuple[Question, Sequence[str], Call]]]:
-        """All that egglog can do by itself, then a question with all that Python can, and so on."""
-        terms: list[Term] = []
-        questions: list[tuple[Question, Sequence[str], Call]] = []
-        waiting, calls, bound = self._conditions, self._calls, {OPS}
-        # A question keeps the inputs of the last, or egglog would try every one of its answers.
-        inputs: dict[str, None] = {}
-        while waiting or calls:
-            before, left = len(waiting), []
-            for each in waiting:
-                ready = [way for way in (each, each.otherwise) if way and bound >= {*way.needs}]
-                if ready:
-                    terms += ready[0].terms
-                    bound |= variables(tuple(ready[0].terms))
-                else:
-                    left.append(each)
-            if len(waiting := left) < before:
-                continue
-            batch, outputs = list[PythonCall](), dict[str, str]()
-            while call := next((c for c in calls if _free(c) <= bound | {*outputs}), None):
-                calls.remove(call)
-                batch.append(call)
-                used = [x for x in (*call.arguments, call.result) if x in bound and x != OPS]
-                inputs |= dict.fromkeys(used)
-                if is_variable(call.result) and call.result not in bound:
-                    outputs[call.result] = self._sorts[call.result]
-            if not batch:
-                needed = {x for each in waiting for x in each.needs}.union(*map(_free, calls))
-                name = min(needed - bound, key=lambda each: (each[0] == OWN, each))
-                raise error_at(self._locate(name), f"nothing in the rule gives '{name}' a value")
-            number = next(numbers)
-            question = Question(f"question:{number}", f"answer:{number}", [*inputs], outputs, batch)
-            questions.append((question, [self._sorts[each] for each in inputs], tuple(terms)))
-            terms.append((question.answered, *inputs, *outputs))
-            bound.update(outputs)
-        return tuple(terms), questions
-
 
 def _named(value: Term) -> set[str]:
     return variables(value) if isinstance(value, str) else set()
-
-
-def _free(call: PythonCall) -> set[str]:
-    return set(filter(is_variable, call.arguments))
-
-
-def _on_tensors(function: Function, *arguments: Any) -> Any:
-    pairs = zip(arguments, function.parameters, strict=True)
-    given = [as_tensor(each) if sort == VALUE else each for each, sort in pairs]
-    return None if function.compute is None or None in given else function.compute(*given)
-
-
-def _tensor(sizes: Sequence[int], element: str) -> str:
-    return str(TensorType(tuple([None if size < 0 else size for size in sizes]), element))
 
 
 def _attribute(key: str, kind: str, ops: OpTable, name: str, text: str) -> Any:
