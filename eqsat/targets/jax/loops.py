@@ -12,7 +12,7 @@ from eqsat.ir.core import Block, Operation, Value
 from eqsat.partition.cost import static_bytes
 from eqsat.targets.jax.arrays import zero_of
 from eqsat.targets.jax.ordering import follows
-from eqsat.targets.jax.program import CASE, UNKNOWN, WHEN, Program, most_trips
+from eqsat.targets.jax.program import CASE, UNKNOWN, WHEN, WHILE, Program, most_trips
 from eqsat.targets.tpu.passes.context import PassContext
 
 _Cell = Operation | Block | Value | int | str
@@ -139,8 +139,12 @@ class Loop:
         varying = self._downstream([*self._body.arguments, *others])
         return [op for op in self._ops if program.is_pure_call(op) and op not in varying]
 
+    def _has_invariant_call(self) -> bool:
+        inner = [op for op in self._program.device_ops(self._body) if op.name == WHILE]
+        return any(Loop(self._program, op).invariant_calls() for op in (self._loop, *inner))
+
     def supply_invariant(self, context: PassContext) -> bool:
-        calls = self.invariant_calls()
+        calls = self.invariant_calls() if "_trips" in self._loop.attributes else []
         for op in calls:
             _supply(context, "invariant-call", self._loop, op, op.name)
         for op in self._upstream(_used(calls)):
@@ -160,12 +164,17 @@ class Loop:
         deciding = [current for argument, current in pairs if argument in tested]
         if not (calls and self._has_plain_test and late.isdisjoint(deciding)) or self._has_unknowns:
             return False
+        if "_trips" not in loop.attributes and self._has_invariant_call():
+            # XLA may hoist that call, and would no longer see if the loop never takes a trip.
+            return False
         answers = [value for op in calls for value in op.results]
         before = self._upstream([*_used(calls), *deciding])
         others = [op for op in calling if op not in set(calls)]
         after = self._upstream([*self._following, *_used(others)], answers)
         repeated = sum([program.summary(op).work for op in set(before).intersection(after)])
-        _supply(context, "calls-early", loop, _count(repeated))
+        awaiting = before if program.summary(loop).kinds else []
+        awaited = sum([program.summary(op).work for op in awaiting])
+        _supply(context, "calls-early", loop, _count(repeated), _count(awaited))
         for value in answers:
             _supply(context, "answer", loop, value, _shape(value))
         for op in {*after, *others}:
