@@ -5,15 +5,18 @@ from eqsat.egraph.database import Database
 _command = Database.command
 
 
+def matched(outputs):
+    reports = [each.report for each in outputs if hasattr(each, "report")]
+    return {name for each in reports for name, n in each.num_matches_per_rule.items() if n}
+
+
 def recording(log):
     """A stand-in for `Database.command`."""
     known = set()
 
     def command(*arguments, **options):
         outputs = _command(*arguments, **options)
-        reports = [each.report for each in outputs if hasattr(each, "report")]
-        fired = {name for each in reports for name, n in each.num_matches_per_rule.items() if n}
-        if new := {name for name in fired - known if "\n" not in name}:
+        if new := {name for name in matched(outputs) - known if "\n" not in name}:
             known.update(new)
             with open(log, "a", encoding="utf-8", errors="replace") as file:
                 file.write("".join(f"{name}\n" for name in new))
