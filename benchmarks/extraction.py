@@ -21,7 +21,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 QUICK = 10
-"""Seconds."""
+"""Seconds of CPU time, which on an idle machine is the wall time too."""
 
 
 class Run(NamedTuple):
@@ -80,7 +80,7 @@ def row(name: str, runs: list[Run]) -> str:
         name,
         len(runs),
         sum(run.is_proven for run in runs),
-        sum(run.is_proven and run.wall <= QUICK for run in runs),
+        sum(run.is_proven and run.cpu <= QUICK for run in runs),
         sum(run.cost < run.greedy for run in runs),
         f"{sum(saved) / len(saved):.1%}",
         f"{median(run.cpu for run in runs):.1f}",

@@ -24,7 +24,8 @@ from eqsat.ir.core import Block, Module, Operation, Region, Value
 from eqsat.ir.diagnostics import Diagnostic
 from eqsat.ir.structure import ISOLATED
 
-_WORK_IN_A_BLOCK, _WORK_FOR_AN_OP = 400_000, 1000
+_WORK_WITH_TIES, _WORK_WITHOUT, _WORK_FOR_AN_OP = 400_000, 2_000_000, 1000
+"""For each block: a search that also settles ties, and if that fails, one that does not."""
 _TIE = 8
 """Freeing an op outside the block counts for this many ops that stay as they were written."""
 
@@ -170,14 +171,13 @@ class _Selection:
         if self._rewriter.graphs is not None:
             labelled = [[self._labelled(c, each) for each in ns] for c, ns in enumerate(graph)]
             self._rewriter.graphs.append((labelled, self._roots))
-        work = _WORK_IN_A_BLOCK + _WORK_FOR_AN_OP * len(self._ops)
+        work = _WORK_FOR_AN_OP * len(self._ops)
         tied = self._with_ties(graph)
         written = needed({c: nodes[0] for c, nodes in enumerate(tied) if nodes}, self._roots)
-        found, _, limit = cheapest(tied, self._roots, work, written)
+        found, _, limit = cheapest(tied, self._roots, _WORK_WITH_TIES + work, written)
         chosen = {c: graph[c][tied[c].index(option)] for c, option in found.items()}
         if limit:
-            # It may be only the ties that are hard to settle.
-            chosen, _, limit = cheapest(graph, self._roots, 2 * work, chosen)
+            chosen, _, limit = cheapest(graph, self._roots, _WORK_WITHOUT + work, chosen)
         if limit:
             self._rewriter.unproven.append(owner)
         self._rewriter.total += sum([option.cost for option in chosen.values()])
