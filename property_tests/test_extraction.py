@@ -9,6 +9,8 @@ import pytest
 
 from eqsat.extract import search
 from eqsat.extract.graph import Node, NoTerm, needed, reachable
+from eqsat.extract.problem import Option, Problem, Work
+from eqsat.extract.relaxation import Relaxation
 
 COSTS = {
     "small": lambda rng: rng.randrange(7),
@@ -45,9 +47,9 @@ def price(choices):
 
 
 def by_enumeration(graph, wanted, choices):
-    """The costs of all choices without a cycle."""
+    """All choices without a cycle."""
     if not wanted:
-        yield price(choices)
+        yield choices
     elif wanted[0] in choices:
         yield from by_enumeration(graph, wanted[1:], choices)
     else:
@@ -62,7 +64,7 @@ def by_enumeration(graph, wanted, choices):
 def hold(seed, kind, classes=8):
     rng = random.Random(seed)
     graph, roots = random_graph(rng, COSTS[kind], classes)
-    best = min(by_enumeration(graph, roots, {}), default=math.inf)
+    best = min(map(price, by_enumeration(graph, roots, {})), default=math.inf)
     if best == math.inf:
         with pytest.raises(NoTerm):
             search.cheapest(graph, roots, 1e6)
@@ -87,3 +89,18 @@ def test_the_relaxation_is_sound_by_itself(kind, monkeypatch):
     monkeypatch.setattr(search, "_SEEDS", 0)
     for seed in range(30, 50):
         hold(seed, kind)
+
+
+@pytest.mark.parametrize("kind", ["small", "close", "negative", "negative and close"])
+def test_no_choice_costs_less_than_the_bound_and_its_slack(kind):
+    for seed in range(15):
+        graph, roots = random_graph(random.Random(seed), COSTS[kind], 6)
+        classes = [[Option(n.children, n.cost, (0, 0)) for n in nodes] for nodes in graph]
+        problem = Problem(dict(enumerate(classes)), roots)
+        relaxed = Relaxation(problem, problem.out_of_reach, Work(1e6))
+        while relaxed.solve({}) and relaxed.break_cycles():
+            pass
+        least, slack = relaxed.bound()
+        for choices in by_enumeration(problem.graph, roots, {}):
+            nodes = choices.values()
+            assert least + sum(map(slack.get, nodes)) <= sum(n.cost for n in nodes), seed
