@@ -107,6 +107,10 @@ def affordable(shape: list[int]) -> list[int]:
     return shape
 
 
+def integers(array: Array) -> list[int]:
+    return [int(each) for each in array.ravel()]
+
+
 def lowest(x: Array) -> Any:
     return -np.inf if x.dtype.kind == "f" else x.dtype.kind != "b" and np.iinfo(x.dtype).min
 

@@ -155,6 +155,11 @@ def _of_values(rule: ValueRule, own: Collection[str]) -> Pattern:
     return pattern
 
 
+def _word(term: Term) -> str:
+    """A string for a variable, which another variable does not get."""
+    return re.sub(r"\W", "_", str(term))
+
+
 def _of_statements(goals: list[Call]) -> Pattern:
     """The ops that the flat facts of the statement view describe."""
     pattern = Pattern()
@@ -179,7 +184,7 @@ def _of_statements(goals: list[Call]) -> Pattern:
                 literal = text_of(text)
                 spelling = {
                     "attribute": literal or "true",
-                    "string-attribute": f'"{"a" if literal is None else literal}"',
+                    "string-attribute": f'"{_word(text) if literal is None else literal}"',
                     "integer-attribute": f"{integer(text) or 0} : i64",
                 }[table]
                 attributes[site][text_of(key) or "key"] = "text", quoted(spelling)

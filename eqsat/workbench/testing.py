@@ -12,7 +12,7 @@ from random import Random
 from typing import Literal, NamedTuple
 
 from eqsat.egraph.forms import Rule, calls, head, rules_in
-from eqsat.egraph.rulefiles import RuleFile
+from eqsat.egraph.rulefiles import RuleFile, built_in_files, library_names
 from eqsat.egraph.saturation import Limits, Statistics
 from eqsat.egraph.sexpressions import Term
 from eqsat.egraph.value_rules import FAST_MATH
@@ -155,7 +155,11 @@ class _Tester:
         for rule in rules_in([file for file in files if file.is_users]):
             if rule.name not in settings.rules.disabled:
                 self._rules.setdefault(rule.name, []).append(rule)
+        options = settings.rules
+        library = built_in_files(library_names(options), options) if options.library else []
+        self._library = {rule.name for file in library for rule in file.rules} - self._rules.keys()
         read = [file for file in files if file.is_users or file.path.endswith(f"{ALGEBRA}.egg")]
+        read += library
         self._derivations = Derivations(read, view)
         self._refuted: dict[str, Counterexample] = {}
         self._random = Random(seed)
@@ -272,12 +276,10 @@ class _Tester:
         self, program: Instance, without: Sequence[str], rounds: bool, searches: bool
     ) -> tuple[Trial, Statistics]:
         """The rules already refuted are left out."""
-        others = self._rules.keys() - self._beside
+        others = self._library | self._rules.keys() - self._beside
         disabled = self._settings.rules.disabled.union(others, self._refuted, without)
         statistics = Statistics()
-        settings = rerun(
-            self._settings, statistics, disabled=disabled, fast_math=self._rounds, library=False
-        )
+        settings = rerun(self._settings, statistics, disabled=disabled, fast_math=self._rounds)
         if self._view == "value":
             if self._is_alone and settings.limits:
                 turns = min(settings.limits.iterations, _TURNS_ALONE)
