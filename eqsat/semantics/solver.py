@@ -26,27 +26,39 @@ _MOST_TERMS = 2000
 _FLOATS = {"f16": (5, 11), "bf16": (8, 8), "f32": (8, 24), "f64": (11, 53)}
 
 _Table = dict[str, Callable[..., Any]]
+
+
+def _arithmetic(on_floats: Callable[..., Any], on_bits: Callable[..., Any]) -> Callable[..., Any]:
+    """z3's operators on floats mix in terms of its main context, which corrupts memory."""
+    return lambda x, y: on_floats(z3.RNE(x.ctx), x, y, x.ctx) if z3.is_fp(x) else on_bits(x, y)
+
+
+_add = _arithmetic(z3.fpAdd, operator.add)
+_subtract = _arithmetic(z3.fpSub, operator.sub)
+_multiply = _arithmetic(z3.fpMul, operator.mul)
+_divide = _arithmetic(z3.fpDiv, operator.truediv)
+
 _ANY_TYPE: _Table = {
-    "Add": operator.add,
-    "AddV2": operator.add,
+    "Add": _add,
+    "AddV2": _add,
     "LogicalAnd": z3.And,
     "LogicalNot": z3.Not,
     "LogicalOr": z3.Or,
-    "Mul": operator.mul,
-    "Neg": operator.neg,
+    "Mul": _multiply,
+    "Neg": lambda x: z3.fpNeg(x, x.ctx) if z3.is_fp(x) else -x,
     "SelectV2": z3.If,
-    "Square": lambda x: x * x,
-    "SquaredDifference": lambda x, y: (x - y) * (x - y),
-    "Sub": operator.sub,
+    "Square": lambda x: _multiply(x, x),
+    "SquaredDifference": lambda x, y: _multiply(_subtract(x, y), _subtract(x, y)),
+    "Sub": _subtract,
     CHOICE: z3.If,
 }
 _ON_FLOATS: _Table = {
     "Abs": lambda x: z3.fpAbs(x, x.ctx),
-    "Div": operator.truediv,
+    "Div": _divide,
     "IsFinite": lambda x: z3.Not(z3.Or(z3.fpIsNaN(x, x.ctx), z3.fpIsInf(x, x.ctx))),
     "IsInf": lambda x: z3.fpIsInf(x, x.ctx),
     "IsNan": lambda x: z3.fpIsNaN(x, x.ctx),
-    "RealDiv": operator.truediv,
+    "RealDiv": _divide,
     "Sqrt": lambda x: z3.fpSqrt(z3.RNE(x.ctx), x, x.ctx),
 }
 _ON_SIGNED: _Table = {
@@ -174,9 +186,10 @@ class _Encoding:
         if not self._uniform:
             return None
         if name == "Sum":
-            return x * self.literal(term, (_count(arguments[0]) or 3) // (_count(term) or 1))
+            count = (_count(arguments[0]) or 3) // (_count(term) or 1)
+            return _multiply(x, self.literal(term, count))
         if name == "AddN":
-            return functools.reduce(operator.add, operands)
+            return functools.reduce(_add, operands)
         return x if name in _KEEP_A_UNIFORM_VALUE.split() else None
 
     def _cast(self, x: Any, is_signed: bool, term: Term) -> Any:

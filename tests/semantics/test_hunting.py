@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import z3
 
 import eqsat
 from benchmarks import mutate_outputs
@@ -259,3 +260,22 @@ def test_many_effects_that_look_alike_raise_no_alarm(count):
 
     result = compare(program(range(count)), program(reversed(range(count))))
     assert result.verdict is (Verdict.NO_DIFFERENCE if count == 3 else Verdict.UNDECIDED)
+
+
+def test_the_solver_keeps_to_its_own_context(monkeypatch):
+    """z3's operators on floats mix in its main context, which can crash the process."""
+    contexts, add = set(), z3.Solver.add
+
+    def watch(solver, *goals):
+        contexts.add(solver.ctx)
+        add(solver, *goals)
+
+    def refuse(*_):
+        raise AssertionError("an operator on floats")
+
+    monkeypatch.setattr(z3.Solver, "add", watch)
+    for name in ("add", "sub", "mul", "truediv", "neg"):
+        monkeypatch.setattr(z3.FPRef, f"__{name}__", refuse)
+    text = "Relu(Sub(Neg(Abs(Mul(x, 2.0))), {}.0))"
+    assert not compare(formula(text.format(3), "F"), formula(text.format(5), "F")).findings
+    assert contexts
