@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from eqsat.egraph import admission as _admission
 from eqsat.ir import display as _display
 
 __version__ = "0.1.0"
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from eqsat.workbench.api import extract_egraph as extract_egraph
     from eqsat.workbench.api import lint_rules as lint_rules
     from eqsat.workbench.api import list_rules as list_rules
+    from eqsat.workbench.api import prove_rules as prove_rules
     from eqsat.workbench.api import rule_tables as rule_tables
     from eqsat.workbench.api import serialize_egraph as serialize_egraph
     from eqsat.workbench.api import why_not as why_not
@@ -63,6 +65,7 @@ _HOMES = {
     "parse_file": "api",
     "partition_module": "api",
     "print_module": "api",
+    "prove_rules": "workbench.api",
     "rule_tables": "workbench.api",
     "run_batch": "batch.api",
     "run_passes": "api",
@@ -78,7 +81,14 @@ def _render(shown: Any, format: _display.Format) -> str:
     return render(shown, format)
 
 
+def _admit(module: Any, settings: Any) -> None:
+    from eqsat.workbench.first_use import admit
+
+    admit(module, settings)
+
+
 _display.render = _render
+_admission.admit = _admit
 
 if not TYPE_CHECKING:
     __all__ = list(_HOMES)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from eqsat import syntax as _syntax
 from eqsat.egraph.rulefiles import RuleOptions, rules_directory
 from eqsat.egraph.saturation import Limits, Statistics
-from eqsat.egraph.selection import UnknownRule, with_disabled, with_rules
+from eqsat.egraph.selection import UnknownRule, with_approximate, with_disabled, with_rules
 from eqsat.files import read_module
 from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location, error_at
@@ -54,6 +54,7 @@ def run_passes(
     disable_rules: str | Iterable[str] = (),
     library: bool = False,
     fast_math: bool = False,
+    approximate: str | Iterable[str] = (),
     ops: OpTable = BUILT_IN_OPS,
     host_mesh: Mesh | str | None = None,
     limits: Limits | None = None,
@@ -69,7 +70,7 @@ def run_passes(
     Warnings, and errors that do not stop a pass, are appended to `diagnostics`. Without that list,
     such errors raise `EqsatError` like any other, and warnings go to `warnings.warn`.
     """
-    options = rule_options(rules, rules_dir, disable_rules, library, fast_math)
+    options = rule_options(rules, rules_dir, disable_rules, library, fast_math, approximate)
     passes = [passes] if isinstance(passes, str) else passes
     require_readers(passes, options)
     settings = Settings(options, ops, limits, statistics, checked_host_mesh(host_mesh))
@@ -94,6 +95,7 @@ def partition_module(
     disable_rules: str | Iterable[str] = (),
     library: bool = False,
     fast_math: bool = False,
+    approximate: str | Iterable[str] = (),
     ops: OpTable = BUILT_IN_OPS,
     limits: Limits | None = None,
     statistics: Statistics | None = None,
@@ -111,7 +113,7 @@ def partition_module(
     model = cost_model or CostModel()
     options = Options(placement, algebra, strict_order, move_floats, model, move_gathers, sink_logs)
     options.validate()
-    chosen = rule_options(rules, rules_dir, disable_rules, library, fast_math)
+    chosen = rule_options(rules, rules_dir, disable_rules, library, fast_math, approximate)
     settings = Settings(chosen, ops, limits, statistics)
     result = partition_with(module, options, settings, syntax)
     deliver(settings.diagnostics, diagnostics)
@@ -124,14 +126,15 @@ def rule_options(
     disable_rules: str | Iterable[str],
     library: bool = False,
     fast_math: bool = False,
+    approximate: str | Iterable[str] = (),
 ) -> RuleOptions:
     """The arguments that every function which runs rules takes, checked."""
     paths: Iterable[Path] = [rules] if isinstance(rules, str | os.PathLike) else rules
     directory = None if rules_dir is None else os.fspath(rules_dir)
     options = with_rules(RuleOptions((), directory, library=library, fast_math=fast_math), paths)
-    patterns = [disable_rules] if isinstance(disable_rules, str) else disable_rules
+    disabled, inexact = ([x] if isinstance(x, str) else x for x in (disable_rules, approximate))
     try:
-        return with_disabled(options, patterns)
+        return with_approximate(with_disabled(options, disabled), inexact)
     except UnknownRule as error:
         raise error_at(Location(rules_directory(options)), str(error)) from None
 

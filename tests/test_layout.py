@@ -26,6 +26,7 @@ LAYERS = [
     {"semantics"},
     {"extract"},
     {"egraph"},
+    {"proof"},
     {"partition"},
     {"targets"},
     {"api"},

@@ -40,6 +40,7 @@ def run_batch(
     disable_rules: str | Iterable[str] = (),
     library: bool = False,
     fast_math: bool = False,
+    approximate: str | Iterable[str] = (),
     ops: OpTable = BUILT_IN_OPS,
     host_mesh: Mesh | str | None = None,
     limits: Limits | None = None,
@@ -58,7 +59,7 @@ def run_batch(
     A file that fails is a record in the summary. `EqsatError` means that the batch as a whole could
     not run. `progress` is called with each record and the number of files.
     """
-    chosen = rule_options(rules, rules_dir, disable_rules, library, fast_math)
+    chosen = rule_options(rules, rules_dir, disable_rules, library, fast_math, approximate)
     settings = Settings(chosen, ops, limits)
     settings.host_mesh = checked_host_mesh(host_mesh)
     names = pass_names(passes, Location("eqsat batch"))

@@ -18,6 +18,7 @@ from eqsat.batch.records import Cause, Record, open_journal
 from eqsat.batch.tree import Item, mirror
 from eqsat.batch.version import version
 from eqsat.batch.workers import Workers, open_workers
+from eqsat.egraph import admission
 from eqsat.files import DRAFTS, write_text
 from eqsat.ir.diagnostics import Diagnostic, EqsatError, Location
 from eqsat.process import TimedOut, WorkerLost
@@ -64,6 +65,8 @@ class Batch:
         self.items = mirror(inputs, self.out, overwrite_inputs)
         # A slip in a rule file must not fail every file, which would delete their old outputs.
         require_loadable(self.recipe.settings.rules)
+        if self.recipe.settings.rules.need_proof:
+            admission.admit(None, self.recipe.settings)
         self.digest = self.recipe.digest()
         self.pending: dict[Future[Product], tuple[Item, str]] = {}
         workers = open_workers(self.jobs, self.scheduler, self.timeout)

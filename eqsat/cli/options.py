@@ -13,7 +13,7 @@ from eqsat.cli.numbers import count, seconds
 from eqsat.cli.op_options import add_op_options, ops_from
 from eqsat.egraph.rulefiles import RuleOptions
 from eqsat.egraph.saturation import Limits, Statistics
-from eqsat.egraph.selection import UnknownRule, with_disabled
+from eqsat.egraph.selection import UnknownRule, with_approximate, with_disabled
 from eqsat.files import write_text
 from eqsat.targets.tpu.passes.context import Settings
 from eqsat.targets.tpu.passes.registry import PASSES, pass_name, unknown_pass_message
@@ -96,6 +96,8 @@ def add_rule_options(
     add("--rules-dir", metavar="DIR", help="use this folder in place of the built-in rules")
     leave_out = "leave out a rule, the rules of a file, or those that a glob such as 'guard-*' fits"
     add("--disable-rule", action="append", default=[], metavar="NAME", help=leave_out)
+    inexact = "run these value rules, named likewise, even if they are refuted"
+    add("--approximate", action="append", default=[], metavar="NAME", help=inexact)
     add_op_options(add)
     add("--host-mesh", metavar="MESH", help="the CPU mesh that hosts DTensor's TPU mesh")
     add = parser.add_argument_group("limits on rules that need not end").add_argument
@@ -134,7 +136,7 @@ def settings_from(parser: argparse.ArgumentParser, options: argparse.Namespace) 
     try:
         rules = RuleOptions(tuple(options.rules), options.rules_dir)
         rules = rules._replace(library=options.library, fast_math=options.fast_math)
-        rules = with_disabled(rules, options.disable_rule)
+        rules = with_approximate(with_disabled(rules, options.disable_rule), options.approximate)
     except UnknownRule as error:
         parser.error(str(error))
     ops = ops_from(options)

@@ -6,6 +6,8 @@ import argparse
 import os
 import sys
 import textwrap
+from collections import Counter
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from eqsat.cli import numbers
@@ -17,13 +19,16 @@ from eqsat.report.markup import counted
 from eqsat.workbench.statistics import as_json
 
 if TYPE_CHECKING:
+    from eqsat.proof.verdicts import Refutation
     from eqsat.workbench.trials import Counterexample
 
 _REFUTED, _UNDECIDED = 1, 3
+_OUT = "also write each counterexample into this folder"
 _ACTIONS = {
     "list": "Print the name, place and law of each built-in rule, or of those in FILE.",
     "lint": "Report mistakes in rule files, and patterns that are slow or can never match.",
     "test": "Make each rule fire on generated programs, and look for a counterexample.",
+    "prove": "Prove or refute each value rule in FILE, or each built-in one, with z3.",
     "tables": "Print the tables of the last pass that is named, and their rows for a program.",
 }
 
@@ -38,8 +43,9 @@ def main(arguments: list[str]) -> int:
         from eqsat.cli import tables
 
         return tables.run(parser, arguments[1:])
-    parser.add_argument("files", nargs="*" if action == "list" else "+", metavar="FILE")
-    return {"list": _list, "lint": _lint, "test": _test}[action](parser, arguments[1:])
+    parser.add_argument("files", nargs="+" if action in ("lint", "test") else "*", metavar="FILE")
+    run = {"list": _list, "lint": _lint, "test": _test, "prove": _prove}[action]
+    return run(parser, arguments[1:])
 
 
 def _with_files(options: argparse.Namespace) -> argparse.Namespace:
@@ -94,7 +100,7 @@ def _test(parser: shared.Parser, arguments: list[str]) -> int:
     add("--examples", type=numbers.count, metavar="N", help=f"programs for each rule {default}")
     add("--time", type=numbers.seconds, metavar="SECONDS", help="stop all of them by then")
     add("--seed", type=int, default=0, metavar="N", help=f"picks the programs {default}")
-    add("--out", metavar="DIR", help="also write each counterexample into this folder")
+    add("--out", metavar="DIR", help=_OUT)
     shared.add_rule_options(parser, testing.LIMITS)
     parser.set_defaults(examples=testing.EXAMPLES)
     options = _with_files(parser.parse(arguments))
@@ -105,16 +111,36 @@ def _test(parser: shared.Parser, arguments: list[str]) -> int:
     if not results:
         raise error_at(Location(options.files[0]), "there is no rule to test")
     found = dict.fromkeys([each.counterexample for each in results if each.counterexample])
-    lines = [_present(each, number, options.out) for number, each in enumerate(found, 1)]
+    lines = [_present(x.guilty, x, number, options.out) for number, x in enumerate(found, 1)]
     lines += map(str, results)
     write_text("-", "\n".join(lines) + "\n")
     return _REFUTED if found else 0 if all(e.status == "passed" for e in results) else _UNDECIDED
 
 
-def _present(found: Counterexample, number: int, folder: str | None) -> str:
+def _prove(parser: shared.Parser, arguments: list[str]) -> int:
+    from eqsat.workbench.proving import prove_rules
+
+    parser.add_argument("--out", metavar="DIR", help=_OUT)
+    shared.add_rule_options(parser, None)
+    options = _with_files(parser.parse(arguments))
+    settings = shared.settings_from(parser, options)
+    counts: Counter[str] = Counter()
+    for proof in prove_rules(settings.rules, settings.ops):
+        counts[proof.status] += 1
+        if found := proof.counterexample:
+            write_text("-", _present([proof.name], found, counts["refuted"], options.out))
+        write_text("-", f"{proof}\n" + "\n" * bool(found))
+    summary = ", ".join([f"{count:,} {status}" for status, count in sorted(counts.items())])
+    write_text("-", f"{summary or 'no rule makes values equal, so there is nothing to prove'}\n")
+    return _REFUTED if counts["refuted"] else _UNDECIDED if counts["undecided"] else 0
+
+
+def _present(
+    guilty: Sequence[str], found: Counterexample | Refutation, number: int, folder: str | None
+) -> str:
     from eqsat.workbench.trials import AFTER, BEFORE
 
-    lines = ["Counterexample to " + " with ".join([f"'{name}'" for name in found.guilty])]
+    lines = ["Counterexample to " + " with ".join([f"'{name}'" for name in guilty])]
     for name, text in ((BEFORE, found.before), (AFTER, found.after)):
         if text and folder is not None:
             os.makedirs(os.path.join(folder, str(number)), exist_ok=True)

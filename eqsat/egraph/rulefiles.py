@@ -44,6 +44,14 @@ class RuleOptions(NamedTuple):
     """Whether the guard `(fast-math)` holds."""
     library: bool = False
     """Whether the library of tensor laws runs in the value view."""
+    approximate: frozenset[str] = frozenset()
+    """The rules that may run though they are refuted."""
+    on_trial: bool = False
+    """A tool is looking for faults in the rules, so they run unproved."""
+
+    @property
+    def need_proof(self) -> bool:
+        return not self.on_trial and (bool(self.files) or self.directory is not None)
 
     @property
     def built_in_only(self) -> bool:

@@ -33,8 +33,16 @@ def _is_text(string: str) -> bool:
 
 def with_disabled(options: RuleOptions, patterns: Iterable[str]) -> RuleOptions:
     """Each pattern is a rule's name, or else a file's name, or else a glob of either."""
-    names = [name for each in patterns for name in _names_of(each, all_files(options))]
-    return options._replace(disabled=frozenset(names))
+    return options._replace(disabled=_named(options, patterns))
+
+
+def with_approximate(options: RuleOptions, patterns: Iterable[str]) -> RuleOptions:
+    """The patterns are those of `with_disabled`."""
+    return options._replace(approximate=_named(options, patterns))
+
+
+def _named(options: RuleOptions, patterns: Iterable[str]) -> frozenset[str]:
+    return frozenset([name for each in patterns for name in _names_of(each, all_files(options))])
 
 
 def _names_of(pattern: str, files: list[RuleFile]) -> list[str]:

@@ -69,7 +69,7 @@ def reach_of(files: tuple[RuleFile, ...], disabled: frozenset[str]) -> Reach:
     return Reach(frozenset(wide), has_tuples, names)
 
 
-def _require_known(names: Mapping[str, Location], ops: OpTable) -> None:
+def require_known(names: Mapping[str, Location], ops: OpTable) -> None:
     for name, location in names.items():
         if not is_pure(Operation(name), ops):
             from difflib import get_close_matches
@@ -106,7 +106,7 @@ def saturate_values(
         if ops[name].shape in _TAKES_SCALARS:
             encoder.facts["total" if ops[name].fails == "never" else "elementwise"].append((name,))
     files = [*built_in_files([*SCHEMAS["value"], *rules], options), *files_in("value", options)]
-    _require_known(reach_of(tuple(files), options.disabled).names, ops)
+    require_known(reach_of(tuple(files), options.disabled).names, ops)
     droppable = (
         [n for value, n in encoder.values.items() if value not in needed] if needed else [-1]
     )

@@ -39,7 +39,8 @@ class Target(NamedTuple):
         return "--partition" if self.partition else " ".join(f"-{name}" for name in self.passes)
 
     def settings(self, statistics: Statistics | None = None) -> Settings:
-        return Settings(self.rules, self.ops, self.limits, statistics, self.host_mesh)
+        rules = self.rules._replace(on_trial=True)
+        return Settings(rules, self.ops, self.limits, statistics, self.host_mesh)
 
     def flags(self) -> str:
         """The arguments of `eqsat fuzz` that choose this target, but for `--ops`."""

@@ -105,6 +105,11 @@ def _element(info: OpInfo, operands: Sequence[tuple[str, str]], given: str | Non
     return element if agree and all(fits(*each) for each in every) else None
 
 
+def unknown_sizes() -> list[Iterator[int]]:
+    """The ways in which the `?` of an op's operands are filled in."""
+    return [count(_LARGE, 30), repeat(1), repeat(0)]
+
+
 def _shape(
     info: OpInfo,
     attributes: Mapping[str, str],
@@ -119,7 +124,7 @@ def _shape(
         shapes = [sizes[key] for key, _ in operands]
         return rule(attributes, *[list(constants.get(i, x)) for i, x in enumerate(shapes)])
 
-    tries = [attempt(count(_LARGE, 30)), attempt(repeat(1)), attempt(repeat(0))]
+    tries = list(map(attempt, unknown_sizes()))
     if min(tries[0], default=1) < 1:
         raise ValueError
     return tuple([each[0] if len(set(each)) == 1 else None for each in zip(*tries, strict=True)])

@@ -15,9 +15,10 @@ from eqsat.ir.core import Module, Syntax
 from eqsat.ir.diagnostics import Diagnostic, Source
 from eqsat.ops.table import BUILT_IN_OPS, OpTable
 from eqsat.partition.problem import Options
+from eqsat.proof.verdicts import Proof
 from eqsat.targets.tpu.passes.context import Settings
 from eqsat.targets.tpu.passes.registry import SATURATE
-from eqsat.workbench import catalogue, egraphs, lint, testing
+from eqsat.workbench import catalogue, egraphs, lint, proving, testing
 from eqsat.workbench import explain as explaining
 from eqsat.workbench import why_not as probing
 from eqsat.workbench.tables import Table, tables
@@ -55,6 +56,18 @@ def check_rules(
     return testing.check_rules(settings, _listed(passes), examples, seconds, seed)
 
 
+def prove_rules(
+    rules: Rules = (),
+    *,
+    rules_dir: Path | None = None,
+    disable_rules: str | Iterable[str] = (),
+    library: bool = False,
+    ops: OpTable = BUILT_IN_OPS,
+) -> list[Proof]:
+    """A verdict on each law in these files, or else on each built-in one."""
+    return list(proving.prove_rules(rule_options(rules, rules_dir, disable_rules, library), ops))
+
+
 def explain(
     module: Module,
     passes: str | Sequence[str] = SATURATE,
@@ -68,6 +81,7 @@ def explain(
     disable_rules: str | Iterable[str] = (),
     library: bool = False,
     fast_math: bool = False,
+    approximate: str | Iterable[str] = (),
     ops: OpTable = BUILT_IN_OPS,
     limits: Limits | None = None,
     diagnostics: list[Diagnostic] | None = None,
@@ -76,7 +90,7 @@ def explain(
 
     With `placement`, the subject is `partition_module` and not the passes.
     """
-    chosen = rule_options(rules, rules_dir, disable_rules, library, fast_math)
+    chosen = rule_options(rules, rules_dir, disable_rules, library, fast_math, approximate)
     settings = Settings(chosen, ops, limits)
     found = explaining.explanations(module, _job(passes, placement), settings, syntax)
     deliver(settings.diagnostics, diagnostics)
@@ -93,12 +107,13 @@ def serialize_egraph(
     disable_rules: str | Iterable[str] = (),
     library: bool = False,
     fast_math: bool = False,
+    approximate: str | Iterable[str] = (),
     ops: OpTable = BUILT_IN_OPS,
     limits: Limits | None = None,
     diagnostics: list[Diagnostic] | None = None,
 ) -> dict[str, Any]:
     """The e-graph that `-eqsat-saturate` extracts from, as the JSON data of egraph-serialize."""
-    chosen = rule_options(rules, rules_dir, disable_rules, library, fast_math)
+    chosen = rule_options(rules, rules_dir, disable_rules, library, fast_math, approximate)
     settings = Settings(chosen, ops, limits)
     egraph = explaining.egraph_of(module, _listed(passes), settings, syntax)
     deliver(settings.diagnostics, diagnostics)
@@ -134,12 +149,13 @@ def why_not(
     disable_rules: str | Iterable[str] = (),
     library: bool = False,
     fast_math: bool = False,
+    approximate: str | Iterable[str] = (),
     ops: OpTable = BUILT_IN_OPS,
     limits: Limits | None = None,
     diagnostics: list[Diagnostic] | None = None,
 ) -> list[probing.WhyNot]:
     """The conditions of a rule up to the first that matched nothing, for each of its directions."""
-    chosen = rule_options(rules, rules_dir, disable_rules, library, fast_math)
+    chosen = rule_options(rules, rules_dir, disable_rules, library, fast_math, approximate)
     settings = Settings(chosen, ops, limits)
     found = probing.why_not(module, _job(passes, placement), rule, settings, syntax)
     deliver(settings.diagnostics, diagnostics)
@@ -156,6 +172,7 @@ def rule_tables(
     rules: Rules = (),
     rules_dir: Path | None = None,
     disable_rules: str | Iterable[str] = (),
+    approximate: str | Iterable[str] = (),
     ops: OpTable = BUILT_IN_OPS,
     limits: Limits | None = None,
     diagnostics: list[Diagnostic] | None = None,
@@ -164,7 +181,9 @@ def rule_tables(
 
     With `placement`, those of `partition_module`.
     """
-    settings = Settings(rule_options(rules, rules_dir, disable_rules), ops, limits)
+    settings = Settings(
+        rule_options(rules, rules_dir, disable_rules, approximate=approximate), ops, limits
+    )
     found = tables(_job(passes or SATURATE, placement), settings, module, syntax, _listed(names))
     deliver(settings.diagnostics, diagnostics)
     return found

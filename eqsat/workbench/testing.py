@@ -111,6 +111,7 @@ def check_rules(
     `static` leaves out programs with a `?` among their sizes.
     Rules in the statement view run beside `passes`, or else beside those whose tables they read.
     """
+    settings = rerun(settings, settings.statistics, on_trial=True)
     loaded = compiled(settings.rules)
     allowed = math.inf if seconds is None else seconds
     results: dict[Location, RuleResult] = {}

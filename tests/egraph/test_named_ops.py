@@ -16,6 +16,7 @@ DEAR = '(set (price "tf.MatMul") 100) (set (price "tf.Mul") 9)'
 
 def run(module, rules, **options):
     module = program(module) if isinstance(module, str) else module
+    options["approximate"] = "<rules>" if "rewrite" in rules or "union" in rules else ()
     return eqsat.run_passes(module, "eqsat-saturate", rules=f"{rules} {DEAR}", **options)
 
 
@@ -143,7 +144,7 @@ def test_only_hints_are_overlooked(attribute, holds):
 )
 def test_a_rule_does_not_fire_if_its_right_side_is_ill_typed(formula, right):
     rules = f'(rewrite (tf.Mul x y) {right} :name "it")'
-    (answer,) = eqsat.why_not(program(formula), "it", rules=rules)
+    (answer,) = eqsat.why_not(program(formula), "it", rules=rules, approximate="it")
     assert [each.matches for each in answer.conditions] == [1, 0]
     assert "well formed" in str(answer)
 

@@ -48,7 +48,9 @@ def saturate(tmp_path):
         (tmp_path / "own.egg").write_text(rules)
         module = eqsat.parse(program(lines, *returned))
         files = [tmp_path / "own.egg"]
-        result = eqsat.run_passes(module, "eqsat-saturate", rules=files, diagnostics=notes)
+        result = eqsat.run_passes(
+            module, "eqsat-saturate", rules=files, approximate="*", diagnostics=notes
+        )
         return [each.name[3:] for each in result.op.walk() if each.name.startswith("tf.")]
 
     return run
@@ -115,9 +117,11 @@ def test_a_limit_is_named_and_the_result_is_no_dearer(saturate):
 )
 def test_the_pass_and_its_serialized_egraph_agree_on_the_cost(lines, cost):
     module, statistics = eqsat.parse(program(lines, "%s", "%c")), eqsat.Statistics()
-    eqsat.run_passes(module, "eqsat-saturate", rules=PAIR, statistics=statistics)
+    eqsat.run_passes(module, "eqsat-saturate", rules=PAIR, approximate="*", statistics=statistics)
     assert statistics.extractions == [(cost, True)]
-    assert eqsat.extract_egraph(eqsat.serialize_egraph(module, rules=PAIR))[1:] == (cost, True)
+    assert eqsat.extract_egraph(eqsat.serialize_egraph(module, rules=PAIR, approximate="*"))[
+        1:
+    ] == (cost, True)
 
 
 def test_a_saving_of_one_counts_beside_huge_costs(saturate):

@@ -41,7 +41,8 @@ def test_check_stops_a_wrong_rule_before_anything_is_written(tmp_path, capfd):
     rules, output = tmp_path / "wrong.egg", tmp_path / "out.mlir"
     rules.write_text('(rewrite (Op1 "tf.Relu" x _ _) x) (set (price "tf.Relu") 1)')
     source = str(EXAMPLES / "workloads" / "mlp_print_loss.mlir")
-    assert main(["partition", source, "--check", "--rules", str(rules), "-o", str(output)]) == 1
+    flags = ["--check", "--rules", str(rules), "--approximate", "wrong.egg"]
+    assert main(["partition", source, *flags, "-o", str(output)]) == 1
     assert "different" in capfd.readouterr().err
     assert not output.exists()
 

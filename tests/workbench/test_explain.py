@@ -67,7 +67,8 @@ def test_tracing_does_not_change_what_passes_do(table):
     ],
 )
 def test_why_not_finds_the_first_empty_condition(run, write, table, rule, culprit):
-    status, out, _ = run("explain", table, "--rules", write(f'{rule} :name "r")'), "--why-not", "r")
+    rules = ["--rules", write(f'{rule} :name "r")'), "--approximate", "r"]
+    status, out, _ = run("explain", table, *rules, "--why-not", "r")
     assert status == 0
     assert out.splitlines()[0] == f"mine.egg:1:1: 'r' did not fire: nothing matches {culprit}"
 

@@ -58,7 +58,7 @@ def test_the_exception_holds_the_output_and_the_rules():
 )
 def test_other_nonsense_is_laid_at_the_file(rules, message):
     with pytest.raises(eqsat.InvalidOutput, match=f"^<rules>:{message}"):
-        eqsat.run_passes(eqsat.parse_file(HEAD), "eqsat-saturate", rules=rules)
+        eqsat.run_passes(eqsat.parse_file(HEAD), "eqsat-saturate", rules=rules, approximate="*")
 
 
 def test_an_edited_built_in_rule_is_named(tmp_path):

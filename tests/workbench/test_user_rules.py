@@ -56,7 +56,7 @@ def test_costs_by_shape_move_the_gather(table, example):
 @pytest.mark.parametrize("view", DROP_CAST)
 def test_a_rule_that_unites_two_types_is_named(run, write, table, view):
     rules = write(f"{SQUARE[view]}\n\n{DROP_CAST[view]}")
-    status, out, err = run("opt", SATURATE, table, "--rules", rules)
+    status, out, err = run("opt", SATURATE, table, "--rules", rules, "--approximate", "drop-cast")
     line = SQUARE[view].count("\n") + 3
     assert (status, out) == (1, "")
     assert f"mine.egg:{line}:1: error: the rule 'drop-cast' made a value of type" in err

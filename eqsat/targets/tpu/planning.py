@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from eqsat.egraph import admission
 from eqsat.egraph.rulefiles import RuleOptions, built_in_files, user_files
 from eqsat.egraph.sites import Sites
 from eqsat.egraph.views import require_value_view
@@ -34,6 +35,8 @@ def plan(
 ) -> tuple[Tpu, Outcome[Module]]:
     """Refuses just what the baseline refuses, and never does worse than it."""
     require_value_view(settings.rules, options.placement, options.algebra)
+    if settings.rules.need_proof:
+        admission.admit(module, settings)
     verify_cluster_results(module)
     with deep_recursion():
         target = Tpu(module, options, settings, syntax)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from eqsat.egraph import admission
 from eqsat.egraph.invalid import verified
 from eqsat.egraph.rulefiles import RuleFile, RuleOptions, built_in_files, library_names
 from eqsat.egraph.sites import Sites
@@ -66,6 +67,8 @@ def saturated(module: Module, settings: Settings) -> ValueGraph | None:
     options = settings.rules
     if options.files and not options.library and not files_in("value", options):
         return None
+    if options.need_proof:
+        admission.admit(module, settings)
     ops, reach = settings.ops, reach_of(tuple(value_files(options)), options.disabled)
     if reach.has_tuples:
         several = [op for op in module.op.walk() if len(op.results) > 1]

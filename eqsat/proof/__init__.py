@@ -1,0 +1,1 @@
+"""Proving and refuting value rules. See docs/proofs.md."""

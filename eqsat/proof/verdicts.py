@@ -1,0 +1,52 @@
+"""What the prover says of a rule."""
+
+from __future__ import annotations
+
+from textwrap import indent
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from eqsat.ir.diagnostics import Location
+
+if TYPE_CHECKING:
+    from eqsat.semantics.tensors import Array
+
+Status = Literal["proved", "refuted", "undecided"]
+
+
+class Refutation(NamedTuple):
+    before: str
+    """A program that the rule matches."""
+    after: str
+    """The same, as the rule would have it."""
+    inputs: tuple[Array, ...]
+    """The arguments of both."""
+    message: str
+    """The arguments, and what the interpreter gives for them."""
+    elements: frozenset[str]
+    is_dynamic: bool
+    """The program has a `?` size."""
+    is_failure: bool
+    """One of the two fails."""
+
+    def __str__(self) -> str:
+        return counterexample_text(self.before, self.after, self.message)
+
+
+def counterexample_text(before: str, after: str, message: str) -> str:
+    programs = [("before", before), ("after", after)]
+    shown = [f"{name}.mlir:\n{indent(text.rstrip(), '  ')}" for name, text in programs if text]
+    return "\n".join([*shown, message])
+
+
+class Proof(NamedTuple):
+    """The verdict on one rule."""
+
+    name: str
+    location: Location
+    status: Status
+    detail: str
+    """What follows the status: for what it is proved, where it is refuted, or why neither."""
+    counterexample: Refutation | None = None
+
+    def __str__(self) -> str:
+        return f"{self.location}: '{self.name}': {self.status}{self.detail}"

@@ -1,0 +1,1 @@
+"""Tensors of unknown size and contents, for z3. See docs/proofs.md."""
