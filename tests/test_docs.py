@@ -49,6 +49,11 @@ def test_a_page_says_what_happens(name, tmp_path):
         assert re.search(".*".join(pieces), output, re.DOTALL), output
 
 
+def test_the_tutorial_takes_under_twenty_lines():
+    typed = re.findall(r"```sh\n(.*?)```", PAGES[ROOT / "docs/tutorial.md"], re.DOTALL)
+    assert 0 < "".join(typed).count("\n") < 20
+
+
 def is_excerpt(shown, module):
     """Its lines follow one another, less their types. `...` is part of a line, or whole lines."""
     pattern = ""

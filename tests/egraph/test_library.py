@@ -12,7 +12,8 @@ from eqsat.targets.tpu.passes.context import Settings
 from eqsat.targets.tpu.passes.saturate import saturated
 from tests.egraph.programs import ops_of, program
 
-WORKLOADS = Path(__file__).parents[2] / "examples/workloads"
+ROOT = Path(__file__).parents[2]
+WORKLOADS = ROOT / "examples/workloads"
 SAME = "strides=[1, 1, 1, 1], padding='SAME'"
 POOL = "ksize=[1, 2, 2, 1], strides=[1, 2, 2, 1], padding='VALID'"
 X, Y, N, M, P, Q = "x_2x3", "y_2x3", "n_2x3_i32", "m_2x3_i32", "p_3_i1", "q_3_i1"
@@ -175,10 +176,11 @@ def optimised(module, **options):
     return eqsat.run_passes(module, "eqsat-saturate", library=True, **options)
 
 
-def test_every_law_has_an_example():
+def test_every_law_has_an_example_and_a_verdict():
     files = built_in_files(library_names(RuleOptions()), RuleOptions())
     laws = {rule.name for file in files for rule in file.rules if "cost-of" not in rule.name}
-    assert laws == {*EXACT, *REAL}
+    listed = re.findall(r"^\| `(\S+)` \|", (ROOT / "docs/laws.md").read_text(), re.MULTILINE)
+    assert laws == {*EXACT, *REAL} == {*listed}
     assert len(EXACT) >= 60
 
 
