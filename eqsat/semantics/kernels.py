@@ -249,7 +249,7 @@ def _leaky_relu(head: Head, x: Array) -> Any:
 
 
 def _bias_add(head: Head, x: Array, bias: Array) -> Any:
-    axis = 1 if head.text("data_format") == '"NCHW"' else x.ndim - 1
+    axis = 1 if products.is_channels_first(head) else x.ndim - 1
     require(x.ndim >= 2 and bias.shape == (x.shape[axis],))
     return x + bias.reshape(bias.size, *[1] * (x.ndim - 1 - axis))
 

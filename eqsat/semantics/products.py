@@ -90,11 +90,15 @@ def _einsum(head: Head, *operands: Array) -> Array:
     return whole
 
 
-def _layout(head: Head) -> list[int]:
-    """Where the batch, the height, the width and the channels are."""
+def is_channels_first(head: Head) -> bool:
     text = head.text("data_format")
     require(text in ("", '"NHWC"', '"NCHW"'))
-    return [0, 2, 3, 1] if text == '"NCHW"' else [0, 1, 2, 3]
+    return text == '"NCHW"'
+
+
+def _layout(head: Head) -> list[int]:
+    """Where the batch, the height, the width and the channels are."""
+    return [0, 2, 3, 1] if is_channels_first(head) else [0, 1, 2, 3]
 
 
 def _per_axis(head: Head, name: str, default: Shape = ()) -> list[int]:

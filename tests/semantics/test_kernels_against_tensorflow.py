@@ -138,6 +138,7 @@ def failures():
     yield "AvgPool", [image[0]], window(ksize=(1, 1))
     yield "BiasAdd", [x, x[0, :1]], {}
     yield "BiasAdd", [x[0], x[0]], {}
+    yield "BiasAdd", [x, x[0]], {"data_format": "NWC"}
     yield "AddN", [[x, x[0]]], {}
     yield "ClipByValue", [x, x[0], x[0]], {}
     yield "ConcatV2", [[x, x.T], np.int32(0)], {}
