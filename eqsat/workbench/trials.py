@@ -14,12 +14,12 @@ from typing import NamedTuple
 from eqsat.egraph.database import Snapshot
 from eqsat.egraph.extract import Extraction
 from eqsat.egraph.value_graph import Node, ValueGraph
-from eqsat.ir.core import Module, Operation, Value
+from eqsat.ir.core import Block, Module, Operation, Value
 from eqsat.ir.diagnostics import EqsatError, Location
 from eqsat.ir.memory import deep_recursion
 from eqsat.ir.types import as_tuple
 from eqsat.ops.calls import functions
-from eqsat.semantics import Verdict, check
+from eqsat.semantics import check
 from eqsat.semantics.results import BadKernel, CannotDecide, Finding
 from eqsat.syntax import parse, print_module
 from eqsat.targets.tpu.passes.context import PassContext, Settings
@@ -33,6 +33,7 @@ BEFORE, AFTER = "before.mlir", "after.mlir"
 
 _MOST_EQUALITIES = 16
 _SURCHARGE = 1000
+_UNKNOWN_OP = re.compile(r"(?:no kernel|made-up results) for (\w+\.[\w.]*\w)")
 
 
 class Counterexample(NamedTuple):
@@ -63,17 +64,14 @@ def try_values(
         graph = saturated(module, settings)
     except EqsatError as error:
         return _refused(module, error)
-    inputs = (
-        dict(zip(functions(module)["main"].body.arguments, program.inputs or (), strict=False))
-        if program.inputs is not None
-        else None
-    )
+    main = functions(module)["main"].body if program.inputs else Block((), [])
+    inputs = dict(zip(main.arguments, program.inputs or (), strict=True))
     trials = []
     for before, after, arguments in islice(_Equalities(graph), _MOST_EQUALITIES) if graph else ():
         if after is None:
             return _refused(before, "a rule builds an op that is not valid")
         if before.source.text != after.source.text:
-            given = None if inputs is None else [inputs.get(each) for each in arguments]
+            given = None if program.inputs is None else [inputs.get(each) for each in arguments]
             trials.append(_equate(before, after, given, settings, rounds, searches))
             if trials[-1].fault:
                 return trials[-1]
@@ -103,19 +101,15 @@ def _equate(
         return Trial(None, False)
     if found:
         kind, message, lines = found
-        places = (
-            Location(name, text.count("\n", 0, text.rindex("return")) + 1, 1)
-            for name, text in zip((BEFORE, AFTER), texts, strict=True)
-        )
-        return Trial(
-            Counterexample(
-                (), *texts, str(Finding(kind, message, next(places), next(places), lines))
-            )
-        )
-    is_free = not any(each and each.is_fixed for each in inputs or ())
-    return Trial(
-        _compare(before, after, settings).fault if searches and is_free and not rounds else None
-    )
+        places = _return_of(BEFORE, texts[0]), _return_of(AFTER, texts[1])
+        return Trial(Counterexample((), *texts, str(Finding(kind, message, *places, lines))))
+    if rounds or not searches or any(each and each.is_fixed for each in inputs or ()):
+        return Trial()
+    return Trial(_compare(before, after, settings).fault)
+
+
+def _return_of(name: str, text: str) -> Location:
+    return Location(name, text.count("\n", 0, text.rindex("return")) + 1, 1)
 
 
 def try_statements(module: Module, passes: Sequence[str], settings: Settings) -> Trial:
@@ -145,9 +139,12 @@ def _compare(before: Module, after: Module, settings: Settings) -> Trial:
         raise
     except EqsatError as error:
         return Trial(Counterexample((), first, second, str(error)))
-    fault = Counterexample((), first, second, str(result.findings[0])) if result.findings else None
-    unknown = re.findall(r"no kernel for (\w+\.[\w.]*\w)", " ".join(result.undecided))
-    return Trial(fault, result.verdict is not Verdict.UNDECIDED, (*dict.fromkeys(unknown),))
+    shown = [each for each in result.findings if not _UNKNOWN_OP.search(each.message)]
+    doubts = [*result.undecided, *[each.message for each in result.findings]]
+    unknown = dict.fromkeys(_UNKNOWN_OP.findall(" ".join(doubts)))
+    if shown:
+        return Trial(Counterexample((), first, second, str(shown[0])))
+    return Trial(None, not doubts, (*unknown,))
 
 
 class _EagerRunner(Runner):
