@@ -16,6 +16,7 @@ from eqsat.egraph.rulefiles import RuleFile, built_in_files, library_names
 from eqsat.egraph.saturation import Limits, Statistics
 from eqsat.egraph.sexpressions import Term
 from eqsat.egraph.value_rules import FAST_MATH
+from eqsat.egraph.values import reach_of, require_known
 from eqsat.egraph.views import ALGEBRA, View
 from eqsat.fuzz.shards import draw, programs_for
 from eqsat.fuzz.shrink import shrink
@@ -113,6 +114,8 @@ def check_rules(
     """
     settings = rerun(settings, settings.statistics, on_trial=True)
     loaded = compiled(settings.rules)
+    if "value" in loaded:
+        require_known(reach_of((*loaded["value"],), settings.rules.disabled).names, settings.ops)
     allowed = math.inf if seconds is None else seconds
     results: dict[Location, RuleResult] = {}
     for target, files in fuzzed_targets(settings, passes).items():

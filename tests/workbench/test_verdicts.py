@@ -129,3 +129,8 @@ def test_a_law_is_told_from_its_wrong_variant(law, right, wrong):
     result = verdict(f"(rewrite {law.format(right)})", examples=4)
     assert (result.status, result.fired) == ("passed", 4)
     assert verdict(f"(rewrite {law.format(wrong)})", examples=30).status == "refuted"
+
+
+def test_an_op_that_nobody_declared_is_an_error_and_no_counterexample():
+    with pytest.raises(eqsat.EqsatError, match="not known to be a pure op"):
+        verdict("(rewrite (my.Twice x) (tf.AddV2 x x))")
