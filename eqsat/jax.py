@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 try:
@@ -39,6 +39,7 @@ def jit(
     """
     cost_model.validate()
     options = JitOptions(numpy_arguments, cost_model, rule_options((), None, disable_rules))
+    jit_options = {k: tuple(v) if isinstance(v, Iterator) else v for k, v in jit_options.items()}
     decorate = functools.partial(_jit, options, jit_options)
     return decorate if fun is None else decorate(fun)
 
@@ -53,8 +54,10 @@ def _jit(options: JitOptions, jit_options: dict[str, Any], fun: Callable[..., An
         """The host calls for these arguments, which may be `jax.ShapeDtypeStruct`s."""
         from eqsat.report.callbacks import Report
 
-        traced = jax.jit(staged(fun, options, jit_options), **jit_options).trace(*args, **kwargs)
+        traced = jax.jit(staged(held, options, jit_options), **jit_options).trace(*args, **kwargs)
         return Report(stand_in.__name__, traced.jaxpr, options)
 
-    fast.report, fast.__wrapped__ = report, held
+    for name, value in getattr(fun, "__dict__", {}).items():
+        vars(fast).setdefault(name, value)
+    fast.report, fast.__wrapped__ = report, fun
     return fast

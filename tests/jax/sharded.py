@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
@@ -37,6 +38,8 @@ def check(kind):
     compare(lambda jit: jit(per_shard), x)
     with jax.set_mesh(mesh):
         compare(lambda jit: jit(per_shard), x)
+    with jax.set_mesh(jax.make_mesh((1,), ("x",), axis_types=(kind,), devices=jax.devices()[1:])):
+        assert eqsat.jax.jit(lambda: jax.pure_callback(jnp.negative, np.int32(0), 3))() == -3
     if kind is AxisType.Auto:
         compare(lambda jit: jit(step), x)
         compare(lambda jit: jit(lambda x: ask(ask(step(x)) * 2), out_shardings=x.sharding), x)

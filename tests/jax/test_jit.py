@@ -1,5 +1,6 @@
 """`eqsat.jax.jit` in the place of `jax.jit`."""
 
+import copy
 import functools
 import gc
 import inspect
@@ -52,6 +53,44 @@ def test_it_traces_once_for_each_shape_even_if_jitted_again():
     del function
     gc.collect()
     assert reference() is None
+
+
+def test_a_callback_is_freed_with_its_function():
+    def note(x):
+        pass
+
+    reference = weakref.ref(note)
+    observed(eqsat.jax.jit(lambda x, note=note: jax.debug.callback(note, x)), X)
+    del note
+    for _ in range(2):
+        gc.collect()
+    assert reference() is None
+
+
+def test_it_stands_for_the_function_in_attributes_errors_and_copies():
+    def function(x: jax.Array, mode):
+        return square(x) * len(mode)
+
+    function.label = "mine"
+    fast = eqsat.jax.jit(function, static_argnums=iter([-1]))
+    assert (fast.label, fast.__annotations__) == ("mine", {"x": jax.Array})
+    with pytest.raises(TypeError, match=r"argument to <function .*function at"):
+        fast("text", "ab")
+    fast = copy.deepcopy(fast)
+    del function
+    gc.collect()
+    assert fast(X, "ab").tolist() == [0, 2, 8, 18]
+
+
+@pytest.mark.parametrize("check", [jax.checking_leaks, lambda: jax.transfer_guard("disallow")])
+def test_jaxs_own_checks_find_nothing_to_blame(check):
+    def function(x):
+        return lax.map(lambda each: jax.pure_callback(lambda v: v, each, each), x)
+
+    x = jnp.asarray(X)
+    with check():
+        found = eqsat.jax.jit(function)(x).block_until_ready()
+    assert found.tolist() == X.tolist()
 
 
 def test_a_method_donation_and_ahead_of_time_compilation():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import jax
@@ -28,7 +29,8 @@ class _Frame(dict[Value, Any]):
         data = self[value]
         source, array = self._arrays.get(value, (None, None))
         if source is not data or array.is_deleted():
-            array = jax.make_array_from_callback(data.shape, self._sharding, lambda _: data)
+            with jax.transfer_guard_host_to_device("allow"):
+                array = jax.make_array_from_callback(data.shape, self._sharding, lambda _: data)
             self._arrays[value] = data, array
         return array
 
@@ -47,12 +49,20 @@ def host_function(program: Program, call: Exchange) -> Callable[..., Sequence[An
     def run(*operands: Any) -> Sequence[Any]:
         frame = _Frame(sharding)
         frame.update(zip(inputs, operands, strict=True))
-        with jax.default_device(cpu):
+        with jax.default_device(cpu), _without_mesh():
             for step in steps:
                 step(frame)
         return [frame[value] for value in outputs]
 
     return run
+
+
+def _without_mesh() -> Any:
+    """A call may run on the user's thread, whose mesh is not the host's."""
+    if not jax.sharding.get_abstract_mesh().empty:
+        with suppress(ValueError):
+            return jax.set_mesh(None)
+    return nullcontext()
 
 
 def guard_of(op: Operation) -> tuple[Value, int | None]:

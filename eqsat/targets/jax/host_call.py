@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,17 +18,11 @@ from eqsat.targets.jax.arrays import spec_of
 
 _HOST_CALL = core.Primitive("eqsat_host_call")
 _HOST_CALL.multiple_results = True
-_HOST_CALL.def_effectful_abstract_eval(lambda *_, call: (call.avals, call.effects))
+_HOST_CALL.def_effectful_abstract_eval(lambda *_, function, outcome: outcome)
 
 _TOKEN, _ = lax.create_token_p.abstract_eval()
 
 Function = Callable[..., Sequence[Any]]
-
-
-class _Call(NamedTuple):
-    function: Function
-    avals: tuple[Any, ...]
-    effects: frozenset[Any]
 
 
 def host_call(
@@ -36,13 +30,14 @@ def host_call(
 ) -> list[Any]:
     """The results, which have these types. The call keeps its place among each ordered effect."""
     avals = tuple([jax.core.ShapedArray(*spec_of(type)) for type in types])
-    return list(_HOST_CALL.bind(*operands, call=_Call(function, avals, effects)))
+    # JAX caches by these parameters, and lets go of a function only if it is one by itself.
+    return list(_HOST_CALL.bind(*operands, function=function, outcome=(avals, effects)))
 
 
-def _lower(ctx: Any, *operands: Any, call: _Call) -> Any:
-    function, _, effects = call
+def _lower(ctx: Any, *operands: Any, function: Function, outcome: Any) -> Any:
+    avals, effects = outcome
     if getattr(ctx.module_context.axis_context, "num_devices", 0) != 1:
-        return mlir.lower_fun(partial(_on_first_device, *call))(ctx, *operands)
+        return mlir.lower_fun(partial(_on_first_device, function, avals, effects))(ctx, *operands)
     ordered = [each for each in ctx.tokens_in.effects() if each in effects]
     first, *others = [ctx.tokens_in.get(each) for each in ordered] or [None]
     if others and "tpu" in ctx.module_context.platforms:

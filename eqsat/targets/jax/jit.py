@@ -29,19 +29,31 @@ def staged(function: _Function, options: JitOptions, jit_options: Mapping[str, A
 class Staged:
     """Whoever holds this must also hold `function()`."""
 
+    # JAX copies `__dict__` to the jitted function.
+    __slots__ = ("__dict__", "__weakref__", "_options", "_static", "function")
+
     def __init__(self, function: _Function, options: JitOptions, static: Mapping[str, Any]) -> None:
-        self.function = weakref.ref(function)
+        self.function: Callable[[], Any] = weakref.ref(function)
         self._options, self._static = options, static
         named = function.func if isinstance(function, functools.partial) else function
         self.__name__ = getattr(named, "__name__", type(named).__name__)
         self.__qualname__ = getattr(named, "__qualname__", self.__name__)
         self.__doc__, self.__module__ = function.__doc__, getattr(named, "__module__", __name__)
+        self.__annotations__ = getattr(function, "__annotations__", {})
         with suppress(TypeError, ValueError):
             self.__signature__ = inspect.signature(function)
 
+    def __repr__(self) -> str:
+        return repr(self.function())
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """A copy holds the function itself, since the original's holder may go."""
+        held = self.function()
+        slots = {"function": lambda: held, "_options": self._options, "_static": self._static}
+        return vars(self), slots
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         function = self.function()
-        assert function is not None
         # To find the source of a NaN, JAX calls a jitted function again, with real arrays.
         if jax.config.jax_disable_jit or type(core.find_top_trace(())).__name__ == "EvalTrace":
             return function(*args, **kwargs)

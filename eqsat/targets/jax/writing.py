@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
@@ -38,10 +39,12 @@ def run(plan: Plan, *arguments: Any) -> list[Any]:
 class _Writer:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._values: dict[Value, Any] = {}
+        self._values: ChainMap[Value, Any] = ChainMap()
 
     def block(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
-        values, (steps, results) = self._values, self._plan.body(block)
+        """Its tracers go with it, or JAX would take them for leaks."""
+        steps, results = self._plan.body(block)
+        values = self._values = self._values.new_child()
         values.update(zip(block.arguments, arguments, strict=True))
         for step in steps:
             if isinstance(step, Exchange):
@@ -49,6 +52,7 @@ class _Writer:
             else:
                 operands = [values[each] for each in step.operands]
                 values.update(zip(step.results, self._operation(step, operands), strict=True))
+        self._values = values.parents
         return [values[each] for each in results]
 
     def _operation(self, op: Operation, operands: list[Any]) -> Sequence[Any]:
