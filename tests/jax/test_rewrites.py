@@ -133,10 +133,38 @@ def test_logs_leave_nested_loops_and_join_those_outside(host_calls):
     assert len(host_calls) == 1
 
 
-@pytest.mark.parametrize(("trips", "calls"), [(0, 1), (5, 1), (1024, 2), (1500, 2)])
+@pytest.mark.parametrize(("trips", "calls"), [(0, 0), (5, 1), (1024, 1), (1500, 2)])
 def test_a_while_loop_flushes_its_buffer_when_it_is_full(trips, calls, host_calls):
     agreeing(lambda n: lax.while_loop(lambda i: i < n, lambda i: log("i", i) or i + 1, 0), trips)
     assert len(host_calls) == calls
+
+
+@pytest.mark.parametrize(("limit", "calls"), [(0, 0), (3, 1), (2000, 2)])
+def test_a_buffer_in_which_no_log_is_due_stays_on_the_device(limit, calls, host_calls):
+    def trip(i, limit):
+        def inner(j, _):
+            lax.cond(2 * i + j >= limit, lambda: None, lambda: log("i", i, j))
+
+        return lax.fori_loop(0, 2, inner, None) or limit
+
+    agreeing(lambda n, limit: lax.fori_loop(0, n, trip, limit), 2500, limit)
+    assert len(host_calls) == calls
+
+
+def test_an_inner_while_loop_has_a_small_buffer_and_none_for_guarded_logs(host_calls):
+    def nested(trip):
+        return lambda ns: lax.map(lambda n: lax.fori_loop(0, n, trip, 0), ns)
+
+    trips = np.array([0, 40, 0])
+    agreeing(nested(lambda i, c: log("i", i) or c), trips)
+    assert [max(each.size for each in call) for call in host_calls] == [32, 32]
+    guarded = nested(lambda i, c: lax.cond(i == 7, lambda: log("i", i), lambda: None) or c)
+    assert "sink-logs-in-chunks" not in agreeing(guarded, trips).report(trips).rules
+
+
+def test_an_empty_batch_makes_no_call(host_calls):
+    agreeing(lambda n: lax.fori_loop(0, n, lambda i, c: c + square(i), 7), 0)
+    assert host_calls == []
 
 
 def test_a_batch_goes_in_chunks_and_follows_a_counter_in_the_carry(host_calls):
@@ -187,8 +215,8 @@ def test_large_operands_are_not_held_for_a_later_call():
             x = jnp.sin(x) * 2
             log("x", x)
 
-    x = jax.ShapeDtypeStruct((10**7,), np.float32)
-    assert max(call.bytes for call in eqsat.jax.jit(function).report(x).calls) <= 8 * 10**7
+    x = jax.ShapeDtypeStruct((10**6,), np.float32)
+    assert max(call.bytes for call in eqsat.jax.jit(function).report(x).calls) <= 8 * 10**6
 
 
 def test_no_callback_runs_that_did_not(host_calls):
@@ -205,7 +233,7 @@ def test_no_callback_runs_that_did_not(host_calls):
         return lax.fori_loop(0, n, lambda i, c: c + never(i), x)
 
     assert observed(eqsat.jax.jit(function), X, 0)[0][1][0][2] == [2, 5, 26, 101]
-    assert (LOG, len(host_calls)) == ([], 3)
+    assert (LOG, len(host_calls)) == ([], 2)
 
 
 @pytest.mark.parametrize("is_log", [True, False])

@@ -78,11 +78,10 @@ def _step(program: Program, op: Operation, is_last: bool = False) -> _Step:
 
 
 def _callback(callback: Callback, op: Operation, is_last: bool) -> _Step:
-    """A result is copied, since a later callback may write to the array that this one gave."""
+    """A NumPy result is copied, since a later callback may write to the array that this gave."""
     function, takes_numpy = callback
     operands, results = op.operands, op.results
     specs = [spec_of(value.type) for value in results]
-    convert = np.asarray if is_last else np.array
 
     def step(frame: _Frame) -> None:
         given = function(*map(frame.__getitem__ if takes_numpy else frame.array, operands))
@@ -90,7 +89,7 @@ def _callback(callback: Callback, op: Operation, is_last: bool) -> _Step:
             counts = f"Expected: {len(results)}, Actual: {len(given)}"
             raise RuntimeError(f"Mismatched number of outputs from callback. {counts}")
         for index, each in enumerate(given):
-            array = convert(each)
+            array = np.asarray(each) if is_last or isinstance(each, jax.Array) else np.array(each)
             if (array.shape, array.dtype) != specs[index]:
                 array = _fitted(array, index, *specs[index])
             if not is_last:

@@ -12,10 +12,12 @@ from eqsat.ir.core import Block, Operation, Value
 from eqsat.partition.cost import static_bytes
 from eqsat.targets.jax.arrays import zero_of
 from eqsat.targets.jax.ordering import follows
-from eqsat.targets.jax.program import CASE, UNKNOWN, WHEN, WHILE, Program, most_trips
+from eqsat.targets.jax.program import CASE, FOR_ROWS, UNKNOWN, WHEN, WHILE, Program, most_trips
 from eqsat.targets.tpu.passes.context import PassContext
 
 _Cell = Operation | Block | Value | int | str
+_OPEN, _OPEN_INSIDE = -1, -2
+"""The trips of a loop that does not know them, as split-loop.egg has it."""
 
 
 def _bytes(values: Iterable[Value]) -> int:
@@ -30,6 +32,12 @@ def _rows(op: Operation) -> int:
     """How many trips of loops a host op serves at once."""
     inner = [_rows(each) for block in op.blocks for each in block.operations]
     return (most_trips(op) or 1) * max(inner, default=1)
+
+
+def _is_guarded(log: Operation) -> bool:
+    if log.name == FOR_ROWS:
+        return all(map(_is_guarded, log.body.operations[:-1]))
+    return log.name == WHEN
 
 
 def _shape(value: Value) -> str:
@@ -194,10 +202,17 @@ class Loop:
         rest = [op for op in self._ops if not program.is_log(op)]
         if not (logs and self._has_plain_test and all(program.summary(x).is_plain for x in rest)):
             return False
+        if self._trips(context) == _OPEN_INSIDE and all(map(_is_guarded, logs)):
+            # It may be short and its logs rare, and then the buffers would cost more than they do.
+            return False
         _supply(context, "only-logs", self._loop, _count(program.work(self._loop.blocks)))
         _supply(context, "resumable", self._loop)
         self._supply_split(context, rest, logs, self._following)
         return True
+
+    def _trips(self, context: PassContext) -> int:
+        is_inner = any(outer.name == WHILE for outer in context.sites.ancestors(self._loop))
+        return most_trips(self._loop) or (_OPEN_INSIDE if is_inner else _OPEN)
 
     def _supply_split(
         self,
@@ -208,7 +223,7 @@ class Loop:
     ) -> None:
         loop, recorded = self._loop, list(filter(self._is_local, _used(host)))
         size = _bytes([*recorded, *[value for op in host for value in op.results]])
-        _supply(context, "row-size", loop, most_trips(loop) or -1, size, max(map(_rows, host)))
+        _supply(context, "row-size", loop, self._trips(context), size, max(map(_rows, host)))
         for table, ops in (("stays-in-loop", device), ("replayed", host)):
             for op in ops:
                 _supply(context, table, loop, op)

@@ -23,7 +23,7 @@ CPU = CostModel(
     link_byte=1e-4,
     host_byte=0,
     packed=2,
-    max_held_bytes=2**26,
+    max_held_bytes=2**20,
 )
 """From `calibrate()`. docs/benchmarks.md names the machine."""
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -15,7 +16,7 @@ from eqsat.partition.schedule import Exchange
 from eqsat.targets.jax.arrays import spec_of
 from eqsat.targets.jax.host import guard_of, host_function
 from eqsat.targets.jax.host_call import host_call
-from eqsat.targets.jax.program import CASE, PACK, UNPACK, WHEN, WHILE
+from eqsat.targets.jax.program import CASE, FOR_ROWS, PACK, UNPACK, WHEN, WHILE, most_trips
 from eqsat.targets.jax.reading import read_row, write_row
 from eqsat.targets.jax.target import Plan
 
@@ -79,8 +80,40 @@ class _Writer:
         effects = frozenset().union(*[program.origin(op).effects for op in ops])
         operands, types = [values[each] for each in call.inputs], [v.type for v in call.outputs]
         make = partial(host_call, host_function(program, call), operands, types, effects)
-        guards = [guard_of(op) for op in call.ops if op.name == WHEN and op.operands[0] in values]
-        if len(guards) < len([op for op in call.ops if op.name != UNPACK]):
+        is_needed = self._is_needed(call.ops, values)
+        if is_needed is True:
             return make()
-        is_needed = reduce(lax.bitwise_or, [values[value] == wanted for value, wanted in guards])
-        return list(lax.cond(is_needed, make, list))
+        return list(lax.cond(is_needed, make, lambda: [jnp.zeros(*spec_of(x)) for x in types]))
+
+    def _is_needed(self, ops: Sequence[Operation], values: ChainMap[Value, Any]) -> Any:
+        """Whether any of these host ops will run a callback, or `True` if only the host knows."""
+        found = []
+        for op in [each for each in ops if each.name != UNPACK]:
+            if op.name not in (WHEN, FOR_ROWS) or op.operands[0] not in values:
+                return True
+            tested = values[op.operands[0]]
+            found.append(tested == guard_of(op)[1] if op.name == WHEN else self._rows(op, values))
+            if found[-1] is True:
+                return True
+        return reduce(lax.bitwise_or, found)
+
+    def _rows(self, op: Operation, values: ChainMap[Value, Any]) -> Any:
+        """Whether a filled row will run a callback. A scan always fills one."""
+        count, *buffers = op.operands
+        pairs = zip(op.body.arguments, buffers, strict=True)
+        columns = {value: values[buffer] for value, buffer in pairs if buffer in values}
+        is_certain = False
+
+        def is_busy(index: Any, *cells: Any) -> Any:
+            nonlocal is_certain
+            row = values.new_child(dict(zip(columns, cells, strict=True)))
+            is_needed = self._is_needed(op.body.operations[:-1], row)
+            is_certain = is_needed is True
+            return (index < values[count]) & is_needed
+
+        busy = jax.vmap(is_busy)(lax.iota("int32", most_trips(op) or 1), *columns.values())
+        if not is_certain:
+            return busy.any()
+        return (
+            self._plan.program.origins[op.offset].eqn.primitive.name == "scan" or values[count] > 0
+        )
