@@ -13,9 +13,10 @@ from eqsat.partition.schedule import Exchange
 from eqsat.report.activity import Bracket, Transfer, Work
 from eqsat.report.markup import counted, listing, number, size
 from eqsat.report.sheet import Link, Sheet
+from eqsat.targets.jax.loops import Loop
 from eqsat.targets.jax.planning import JitOptions, planned
 from eqsat.targets.jax.program import CASE, FOR_ROWS, PACK, WHILE
-from eqsat.targets.jax.target import Plan, chance
+from eqsat.targets.jax.target import Plan
 from eqsat.targets.tpu.passes.context import Settings
 
 if TYPE_CHECKING:
@@ -112,7 +113,7 @@ class Report(Sheet):
     def _walk(self, block: Block, inside: str, loop: Operation | None = None) -> None:
         for step in self._plan.body(block).steps:
             if isinstance(step, Exchange):
-                self._call(step, self._runs[block], inside, loop)
+                self._call(step, block, inside, loop)
             elif step.regions:
                 location = self._program.locate(step.offset)
                 for inner in step.blocks:
@@ -125,15 +126,16 @@ class Report(Sheet):
                 if reason := self._program.origin(step).left:
                     self.left.append(Left(*self._link("device", step)[1:], reason))
 
-    def _call(self, call: Exchange, runs: float, inside: str, loop: Operation | None) -> None:
+    def _call(self, call: Exchange, block: Block, inside: str, loop: Operation | None) -> None:
         model, ops = self._model, [each for op in call.ops for each in op.walk()]
         callbacks = [self._link("host", op) for op in ops if self._program.origin(op).callback]
         keys = [(op.name, op.offset) for op in call.ops if op.results]
         links = next((self._chains[key].links for key in keys if key in self._chains), [])
         chain = tuple([self._link(str(side), op) for side, _, op in links])
+        chain = chain or tuple([self._link("host", op) for op in call.ops if op.results][:1])
         crossing = sum([model.priced_bytes(v.type) for v in (*call.inputs, *call.outputs)])
-        runs *= chance(call, model.then_odds)
-        reason = self._reason(call, loop) if loop else ""
+        runs = self._runs[block] * self._plan.chance(call, model.then_odds)
+        reason = self._reason(call, block, loop) if loop else ""
         self.calls.append(Call(tuple(callbacks), runs, crossing, inside, chain, reason))
         kind = "round trip" if call.outputs else "one way"
         self._transfers.append(Transfer(kind, callbacks[0].location.line, 1, model))
@@ -143,15 +145,24 @@ class Report(Sheet):
         if call.outputs:
             self._cross("device", call.outputs, model.round_trip / 2)
 
-    def _reason(self, call: Exchange, loop: Operation) -> str:
+    def _reason(self, call: Exchange, block: Block, loop: Operation) -> str:
         program = self._program
         if any(op.name == FOR_ROWS and op.offset == loop.offset for op in call.ops):
             return "it serves one buffer of trips each time"
         if any(op.results and program.summary(op).kinds for op in call.ops):
             return "a callback has both effects and results"
+        if block is loop.blocks[0]:
+            return "it is part of the loop's condition"
+        if call.outputs and block is not loop.blocks[1]:
+            return "it is in a branch, which may not be taken"
+        reason = "its logs could be lost to an error, would wait too long, or cost too much to keep"
         if call.outputs:
-            return "its operands cannot be had before the loop, or only at too high a price"
-        return "its logs could be lost to an error, would wait too long, or are too large to keep"
+            reason = "its operands or its trips cannot be had before the loop, or only at a loss"
+        if set(call.ops) <= set(Loop(program, loop).invariant_calls()):
+            reason = "its operands never change, but the loop may take no trip"
+        return (
+            f"{reason}, or a rule that it needs is off" if self._options.rules.disabled else reason
+        )
 
     def _summary(self) -> str:
         before, after = self.before, self.after

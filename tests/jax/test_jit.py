@@ -240,6 +240,22 @@ def test_a_result_of_64_bits_is_narrowed_unless_they_are_enabled():
         agreeing(lambda x: log("x", x) or function(x), X.astype(np.float64))
 
 
+def test_a_function_may_enable_64_bits_for_a_part_of_itself():
+    def trip(c, t):
+        jax.debug.print("{} {}", c, t, ordered=True)
+        lax.cond(t > 0.5, lambda: log("c", c * 2), lambda: None)
+        return c + t, c
+
+    def function(x):
+        with jax.enable_x64(True):
+            thirds = x.astype(jnp.float64) / 3
+            log("packed", thirds[1], thirds[2], thirds[3])
+            sums = lax.scan(trip, thirds[1], thirds)[1]
+            return (sums - sums.astype(jnp.float32)).astype(jnp.float32)
+
+    agreeing(function, X, cost_model=eqsat.jax.CPU._replace(tensor=50, packed=0))
+
+
 def test_prints_give_the_same_text(caplog):
     def trip(x):
         show = functools.partial(jax.debug.print, ordered=True)

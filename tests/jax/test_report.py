@@ -3,10 +3,11 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 from jax import lax
 
 import eqsat.jax
-from tests.jax.running import LOG, log
+from tests.jax.running import LOG, ask, log, square
 
 SPEC = jax.ShapeDtypeStruct((8,), np.float32)
 
@@ -55,6 +56,35 @@ def test_a_loop_of_unknown_trips_is_counted_by_the_model():
         model = eqsat.jax.CPU._replace(unknown_trips=trips)
         report = eqsat.jax.jit(function, cost_model=model).report(5)
         assert (report.before.calls, report.after.calls) == (trips, calls)
+
+
+def test_callbacks_that_are_left_count_with_their_trips_and_real_sizes():
+    def function(key):
+        total = jax.new_ref(0)
+        lax.fori_loop(0, 50, lambda i, c: jax.debug.print("{} {}", key, total[...]), None)
+
+    report = eqsat.jax.jit(function).report(jax.random.key(0))
+    assert report.before[:2] == report.after[:2] == (50, 50 * (8 + 4))
+
+
+def test_the_logs_of_the_last_trip_count_as_a_whole_call():
+    def function(x):
+        return lax.fori_loop(0, 6, lambda i, c: log("answer", ask(c) * 2) or c + 1, x)
+
+    assert [call.runs for call in eqsat.jax.jit(function).report(SPEC).calls] == [6, 1]
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (lambda x: lax.while_loop(lambda c: square(c) < 9, lambda c: c + 1, x), "condition"),
+        (lambda x: lax.fori_loop(0, x, lambda i, c: c + square(x), x), "may take no trip"),
+        (lambda x: lax.fori_loop(0, 3, lambda i, c: lax.cond(c, square, abs, i), x), "branch"),
+    ],
+)
+def test_a_round_trip_in_a_loop_has_a_chain_and_its_own_reason(function, reason):
+    (call,) = eqsat.jax.jit(function).report(2).calls
+    assert reason in call.reason and "pure_callback" in [link.op for link in call.chain]
 
 
 def test_the_page_has_a_timeline_and_keeps_text_as_text():

@@ -202,6 +202,8 @@ def test_a_slow_loop_flushes_sooner_and_one_that_may_hang_at_once():
 
     assert [calls(lambda c: c @ c, size) for size in (8, 512, 2048)] == [1, 10, 64]
     assert calls(lambda c: lax.while_loop(lambda c: c[0, 0] < 9, lambda c: c * 2, c), 8) == 64
+    assert calls(lambda c: jax.ffi.ffi_call("foreign", c)(c), 8) == 64
+    assert calls(jnp.sort, 1024) > 2 * calls(jnp.sin, 1024)
 
 
 def test_a_log_does_not_wait_for_a_loop_that_may_hang(host_calls):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -39,6 +40,12 @@ def spec_of(type: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
     tensor = types.as_tensor(type)
     assert tensor is not None and tensor.static_shape is not None
     return tuple(tensor.static_shape), jnp.dtype(_ELEMENTS[tensor.element])
+
+
+def zeros(shape: Sequence[int], dtype: Any) -> Any:
+    """With 64 bits if asked, since a function may enable them for a part of itself."""
+    with jax.enable_x64(True):
+        return jnp.zeros(shape, dtype)
 
 
 def zero_of(type: str) -> str:

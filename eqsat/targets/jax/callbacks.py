@@ -36,7 +36,7 @@ def obstacle(eqn: Any) -> str:
 
 def callback_of(eqn: Any, numpy_arguments: bool) -> Callback:
     if eqn.primitive.name == "debug_print":
-        return _print(eqn.params, not any(v.aval.shape for v in eqn.invars))
+        return _print(eqn.params, [v.aval for v in eqn.invars])
     return Callback(eqn.params["callback"], numpy_arguments)
 
 
@@ -46,16 +46,17 @@ def _is_breakpoint(callback: Any) -> bool:
     return str(getattr(cells.get("callback"), "__module__", "")).endswith(".debugger.core")
 
 
-def _print(params: dict[str, Any], are_scalars: bool) -> Callback:
+def _print(params: dict[str, Any], avals: Sequence[Any]) -> Callback:
     """NumPy gives the same text, unless a field asks for more than a formatted array."""
     text, tree, record = params["fmt"], params["in_tree"], params["logging_record"]
     static, options = sorted(params["static_args"]), dict(params["np_printoptions"])
     has_fields = params["has_placeholders"]
     positional, named = jax.tree.unflatten(tree, range(tree.num_leaves))
     is_flat = all(type(each) is int for each in (*positional, *named.values()))
-    takes_numpy = is_flat and (not has_fields or _has_plain_fields(text))
+    is_narrowed = any(a.dtype != jax.dtypes.canonicalize_dtype(a.dtype) for a in avals)
+    takes_numpy = is_flat and not is_narrowed and (not has_fields or _has_plain_fields(text))
     # Setting the options takes longer than printing does, and only `legacy` bears on scalars.
-    needs_options = static or options["legacy"] or not (takes_numpy and are_scalars)
+    needs_options = static or options["legacy"] or not takes_numpy or any(a.shape for a in avals)
 
     def run(*arrays: Any) -> Sequence[Any]:
         leaves = [each[()] for each in arrays] if takes_numpy else list(arrays)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from jax.extend import core
 
@@ -44,6 +44,15 @@ def scan_counts(eqn: Any) -> tuple[int, int]:
     return len(constants), len(carried)
 
 
+class Hidden(NamedTuple):
+    """A callback inside an equation that stays as it is."""
+
+    eqn: Any
+    runs: float
+    """For each run of that equation, if every `while` took one trip."""
+    whiles: int
+
+
 class Survey:
     """Facts about equations. Many of them share one jaxpr, which is read once."""
 
@@ -59,18 +68,21 @@ class Survey:
                 return True
         return eqn.primitive.name in CALLBACKS
 
-    def callbacks(self, eqn: Any) -> Iterator[Any]:
-        if eqn.primitive.name in CALLBACKS:
-            yield eqn
+    def callbacks(self, eqn: Any, runs: float = 1, whiles: int = 0) -> Iterator[Hidden]:
+        name = eqn.primitive.name
+        if name in CALLBACKS:
+            yield Hidden(eqn, runs, whiles)
         elif self.has_callback(eqn):
-            for inner in core.jaxprs_in_params(eqn.params):
-                for each in inner.eqns:
-                    yield from self.callbacks(each)
+            inner = list(core.jaxprs_in_params(eqn.params))
+            runs *= eqn.params["length"] if name == "scan" else 1
+            runs /= len(inner) if name == "cond" else 1
+            for each in [each for jaxpr in inner for each in jaxpr.eqns]:
+                yield from self.callbacks(each, runs, whiles + (name == "while"))
 
     def work(self, eqn: Any) -> float:
-        """A rough count of FLOPs. A `while` may never end."""
+        """A rough count of FLOPs. There is no telling for a `while` or for foreign code."""
         name, params = eqn.primitive.name, eqn.params
-        if name == "while":
+        if name in ("while", "ffi_call", "buffer_callback"):
             return math.inf
         if inner := list(core.jaxprs_in_params(params)):
             for each in inner:
@@ -94,6 +106,8 @@ def _own_work(eqn: Any) -> float:
         return 2.0 * results[0] * operands[1] / max(channels or 1, 1)
     if name in _FACTORS:
         return _PER_ELEMENT * operands[0] * float(eqn.invars[0].aval.shape[-1])
+    if name in ("sort", "fft"):
+        return _PER_ELEMENT * sum(operands) * math.log2(max(operands[0], 2))
     if name == "dynamic_update_slice" or name.startswith("scatter"):
         return _PER_ELEMENT * sum(operands[1:])
     return _PER_ELEMENT * max([0, *results, *([] if name in _READS_LITTLE else operands)])

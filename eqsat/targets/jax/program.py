@@ -14,6 +14,7 @@ from eqsat.ir.attributes import as_int
 from eqsat.ir.core import Block, Module, Operation
 from eqsat.ir.diagnostics import Location, Source
 from eqsat.targets.jax.callbacks import Callback
+from eqsat.targets.jax.jaxprs import Hidden
 
 CASE, WHILE, YIELD = "tf.CaseRegion", "tf.WhileRegion", "tf.Yield"
 WHEN, FOR_ROWS, PACK, UNPACK = "host.when", "host.for_rows", "eqsat.pack", "eqsat.unpack"
@@ -39,8 +40,7 @@ class Origin(NamedTuple):
     callback: Callback | None = None
     left: str = ""
     """Why it stays as it is, though it has callbacks or effects."""
-    hidden: Sequence[Any] = ()
-    """The equations of those callbacks."""
+    hidden: Sequence[Hidden] = ()
     within: Sequence[Any] = ()
     """Its equation, and then those that hold it."""
 
@@ -82,6 +82,10 @@ class Program(Source):
     def origin(self, op: Operation) -> Origin:
         """Control flow, and what the rules made, has none of its own."""
         return self.origins[op.offset] if op.name.startswith("jax.") else Origin(None)
+
+    def primitive(self, op: Operation) -> str:
+        """The name of the primitive that it stands for, or that a rule made it from."""
+        return str(self.origins[op.offset].eqn.primitive.name)
 
     def is_host(self, op: Operation) -> bool:
         return op.name in (WHEN, FOR_ROWS) or self.origin(op).callback is not None

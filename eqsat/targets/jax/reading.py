@@ -7,14 +7,13 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend import core, source_info_util
 
 from eqsat.ir import types
 from eqsat.ir.core import Block, Module, Operation, Region, Value
-from eqsat.targets.jax.arrays import type_of
+from eqsat.targets.jax.arrays import type_of, zeros
 from eqsat.targets.jax.callbacks import callback_of, obstacle
 from eqsat.targets.jax.jaxprs import CALLBACKS, JIT, Survey, callee, opened, scan_counts
 from eqsat.targets.jax.program import CASE, WHILE, YIELD, Origin, Program
@@ -156,7 +155,7 @@ class _Reader:
         step, last = partial(self._step, eqn), np.int32(length - 1)
         rows = opened(body)[0].invars[first + carried :]
         stacks = [
-            step("allocate", partial(jnp.zeros, v.aval.shape, v.aval.dtype), type_of(v.aval))
+            step("allocate", partial(zeros, v.aval.shape, v.aval.dtype), type_of(v.aval))
             for v in eqn.outvars[carried:]
         ]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eqsat.egraph.sites import captured
 from eqsat.egraph.value_graph import ValueGraph
@@ -17,7 +17,7 @@ from eqsat.partition.optimiser import Outcome, optimise
 from eqsat.partition.problem import DEVICE, ClusterShape, Effects, Options, Problem
 from eqsat.partition.schedule import Body, Exchange, Schedule
 from eqsat.partition.target import Emitted, Variant
-from eqsat.targets.jax.arrays import OPAQUE, type_of
+from eqsat.targets.jax.arrays import OPAQUE
 from eqsat.targets.jax.ordering import follows
 from eqsat.targets.jax.program import PACK, UNPACK, WHEN, WHILE, Program, body_of, most_trips
 from eqsat.targets.tpu.passes.context import Settings
@@ -81,24 +81,28 @@ class Plan(NamedTuple):
         calls, crossing = [0.0, 0.0], list[tuple[str, float]]()
         for step, _, runs in self.steps(model):
             if isinstance(step, Exchange):
-                made = [([v.type for v in step.inputs], [v.type for v in step.outputs])]
-                runs *= chance(step, odds)
+                inputs, outputs = ([v.type for v in vs] for vs in (step.inputs, step.outputs))
+                made = [(inputs, outputs, runs * self.chance(step, odds))]
             else:
-                hidden = self.program.origin(step).hidden
                 made = [
-                    ([type_of(v.aval) for v in e.invars], [type_of(v.aval) for v in e.outvars])
-                    for e in hidden
+                    (_raw(eqn.invars), _raw(eqn.outvars), runs * each * model.unknown_trips**whiles)
+                    for eqn, each, whiles in self.program.origin(step).hidden
                 ]
-            for inputs, outputs in made:
-                calls[not outputs] += runs
-                crossing += [(type, runs) for type in (*inputs, *outputs)]
+            for inputs, outputs, count in made:
+                calls[not outputs] += count
+                crossing += [(type, count) for type in (*inputs, *outputs)]
         return priced(Traffic(calls[0], calls[1]), crossing, model)
 
+    def chance(self, call: Exchange, odds: float) -> float:
+        """A call that has only the logs of branches is not made unless one of them runs."""
+        is_guarded = all(x.name == WHEN and self.program.primitive(x) == "cond" for x in call.ops)
+        return 1 - (1 - odds) ** len(call.ops) if is_guarded else 1
 
-def chance(call: Exchange, odds: float) -> float:
-    """A call that has only guarded logs is not made unless one of them runs."""
-    guards = [op for op in call.ops if op.name == WHEN]
-    return 1 - (1 - odds) ** len(guards) if len(guards) == len(call.ops) else 1
+
+def _raw(atoms: Sequence[Any]) -> list[str]:
+    """A type of the same size for each, since a random key has none of its own."""
+    sizes = [atom.aval.size * atom.aval.dtype.itemsize for atom in atoms]
+    return [f"tensor<{size if type(size) is int else '?'}xi8>" for size in sizes]
 
 
 def plan(program: Program, module: Module, model: CostModel, settings: Settings) -> Outcome[Plan]:

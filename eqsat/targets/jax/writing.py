@@ -13,7 +13,7 @@ from jax import lax
 
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.partition.schedule import Exchange
-from eqsat.targets.jax.arrays import spec_of
+from eqsat.targets.jax.arrays import spec_of, zeros
 from eqsat.targets.jax.host import guard_of, host_function
 from eqsat.targets.jax.host_call import host_call
 from eqsat.targets.jax.program import CASE, FOR_ROWS, PACK, UNPACK, WHEN, WHILE, most_trips
@@ -28,7 +28,7 @@ _KERNELS: dict[str, Callable[..., Any]] = {
     "tf.ExpandDims": lambda value, _: lax.expand_dims(value, (0,)),
     "tf.GatherV2": lambda stack, index, _: read_row(stack, index),
     "tf.TensorScatterUpdate": lambda stack, at, row: write_row(stack, at.reshape(()), row),
-    PACK: lambda *scalars: jnp.stack(scalars),
+    PACK: lambda *scalars: lax.concatenate([lax.expand_dims(x, (0,)) for x in scalars], 0),
 }
 """For the ops that the rules make, in the forms in which they make them."""
 
@@ -72,7 +72,8 @@ class _Writer:
         if op.name == "tf.Reshape":
             return [lax.reshape(operands[0], shape)]
         number = op.attributes["value"].removeprefix("dense<").partition(">")[0]
-        return [lax.full(shape, int(number) if number.isdigit() else 0, dtype)]
+        is_zero = not (number.isdigit() and int(number))
+        return [zeros(shape, dtype) if is_zero else lax.full(shape, int(number), dtype)]
 
     def _call(self, call: Exchange) -> list[Any]:
         program, values = self._plan.program, self._values
@@ -83,7 +84,7 @@ class _Writer:
         is_needed = self._is_needed(call.ops, values)
         if is_needed is True:
             return make()
-        return list(lax.cond(is_needed, make, lambda: [jnp.zeros(*spec_of(x)) for x in types]))
+        return list(lax.cond(is_needed, make, lambda: [zeros(*spec_of(x)) for x in types]))
 
     def _is_needed(self, ops: Sequence[Operation], values: ChainMap[Value, Any]) -> Any:
         """Whether any of these host ops will run a callback, or `True` if only the host knows."""
@@ -114,6 +115,4 @@ class _Writer:
         busy = jax.vmap(is_busy)(lax.iota("int32", most_trips(op) or 1), *columns.values())
         if not is_certain:
             return busy.any()
-        return (
-            self._plan.program.origins[op.offset].eqn.primitive.name == "scan" or values[count] > 0
-        )
+        return self._plan.program.primitive(op) == "scan" or values[count] > 0
