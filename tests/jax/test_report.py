@@ -65,6 +65,16 @@ def test_callbacks_that_are_left_count_with_their_trips_and_real_sizes():
 
     report = eqsat.jax.jit(function).report(jax.random.key(0))
     assert report.before[:2] == report.after[:2] == (50, 50 * (8 + 4))
+    assert "jax.debug.print" in report.left[0].location.text
+
+
+def test_symbolic_shapes_are_left():
+    def function(x):
+        return lax.map(lambda row: log("row", row @ x.T), x)
+
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("m, n"), np.float32)
+    (left,) = eqsat.jax.jit(function).report(spec).left
+    assert left.reason == "the function has symbolic shapes"
 
 
 def test_the_logs_of_the_last_trip_count_as_a_whole_call():

@@ -239,7 +239,7 @@ def test_no_callback_runs_that_did_not(host_calls):
 
 
 @pytest.mark.parametrize("is_log", [True, False])
-def test_an_error_surfaces_after_the_logs_that_came_before_it(is_log):
+def test_an_error_surfaces_after_the_logs_that_came_before_it(is_log, caplog):
     def fail(i):
         if i == 3:
             raise KeyError("trip three")
@@ -255,6 +255,7 @@ def test_an_error_surfaces_after_the_logs_that_came_before_it(is_log):
         eqsat.jax.jit(lambda: lax.fori_loop(0, 6, trip, None))()
         jax.effects_barrier()
     assert [*[(when, i) for i in range(3) for when in ("before", "after")], ("before", 3)] == LOG
+    assert "KeyError: 'trip three'" in caplog.text
 
 
 def test_a_call_with_both_ordered_effects_keeps_its_place_among_each():

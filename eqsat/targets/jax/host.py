@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any
@@ -50,8 +51,13 @@ def host_function(program: Program, call: Exchange) -> Callable[..., Sequence[An
         frame = _Frame(sharding)
         frame.update(zip(inputs, operands, strict=True))
         with jax.default_device(cpu), _without_mesh():
-            for step in steps:
-                step(frame)
+            try:
+                for step in steps:
+                    step(frame)
+            except BaseException:
+                # As JAX does, since nobody may ever wait for this call and see it raise.
+                logging.getLogger("jax").exception("a callback failed")
+                raise
         return [frame[value] for value in outputs]
 
     return run

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from jax.extend import core
@@ -74,7 +75,7 @@ class Survey:
             yield Hidden(eqn, runs, whiles)
         elif self.has_callback(eqn):
             inner = list(core.jaxprs_in_params(eqn.params))
-            runs *= eqn.params["length"] if name == "scan" else 1
+            runs *= _known(eqn.params["length"]) if name == "scan" else 1
             runs /= len(inner) if name == "cond" else 1
             for each in [each for jaxpr in inner for each in jaxpr.eqns]:
                 yield from self.callbacks(each, runs, whiles + (name == "while"))
@@ -89,7 +90,8 @@ class Survey:
                 if each not in self._work:
                     self._work[each] = sum(map(self.work, each.eqns))
             if name == "scan":
-                return self._work[inner[0]] * params["length"] if params["length"] else 0
+                length = _known(params["length"])
+                return self._work[inner[0]] * length if length else 0
             if name == "cond" or callee(eqn) is not None:
                 return max([self._work[each] for each in inner])
         return _own_work(eqn) + sum([self._work[each] for each in inner])
@@ -100,12 +102,13 @@ def _own_work(eqn: Any) -> float:
     operands, results = ([_size(v.aval) for v in each] for each in (eqn.invars, eqn.outvars))
     if name == "dot_general":
         (summed, _), _ = eqn.params["dimension_numbers"]
-        return 2.0 * results[0] * math.prod([eqn.invars[0].aval.shape[axis] for axis in summed])
+        shape = eqn.invars[0].aval.shape
+        return 2.0 * results[0] * math.prod([_known(shape[axis]) for axis in summed])
     if name == "conv_general_dilated":
         channels = eqn.invars[1].aval.shape[eqn.params["dimension_numbers"].rhs_spec[0]]
-        return 2.0 * results[0] * operands[1] / max(channels or 1, 1)
+        return 2.0 * results[0] * operands[1] / max(_known(channels), 1)
     if name in _FACTORS:
-        return _PER_ELEMENT * operands[0] * float(eqn.invars[0].aval.shape[-1])
+        return _PER_ELEMENT * operands[0] * _known(eqn.invars[0].aval.shape[-1])
     if name in ("sort", "fft"):
         return _PER_ELEMENT * sum(operands) * math.log2(max(operands[0], 2))
     if name == "dynamic_update_slice" or name.startswith("scatter"):
@@ -114,4 +117,9 @@ def _own_work(eqn: Any) -> float:
 
 
 def _size(aval: Any) -> float:
-    return float(math.prod(getattr(aval, "shape", ())))
+    return math.prod(map(_known, getattr(aval, "shape", ())), start=1.0)
+
+
+def _known(size: Any) -> float:
+    """A symbolic size counts as 1."""
+    return float(size) if isinstance(size, Integral) else 1

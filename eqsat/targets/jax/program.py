@@ -70,7 +70,8 @@ class Program(Source):
 
     def locate(self, offset: int) -> Location:
         """The innermost frame that is not JAX's."""
-        for eqn in self.origins[offset].within if offset >= 0 else ():
+        origin = self.origins[offset] if offset >= 0 else Origin(None)
+        for eqn in (*origin.within, *[each.eqn for each in origin.hidden[:1]]):
             traceback = eqn.source_info.traceback
             for frame in traceback.frames if traceback else ():
                 if not frame.file_name.startswith(_LIBRARIES):
