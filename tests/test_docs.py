@@ -27,7 +27,9 @@ BEFORE_AND_AFTER = [
 ]
 
 
-@pytest.mark.parametrize("name", ["tutorial", "placement-rules", "optimiser", "extraction"])
+@pytest.mark.parametrize(
+    "name", ["tutorial", "placement-rules", "optimiser", "extraction", "proofs"]
+)
 def test_a_page_says_what_happens(name, tmp_path):
     page = PAGES[ROOT / f"docs/{name}.md"]
     steps = re.findall(r"```sh\n(.*?)```\n(?:\n```text\n(.*?)```)?", page, re.DOTALL)

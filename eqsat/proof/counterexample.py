@@ -55,7 +55,6 @@ class Search:
         used = _below(claim[0]).union(*[_below(x) - {x} for x in matched])
         self._others = [x for x in matched if x not in used]
         """Matched ops that both programs keep."""
-        self.runs = 0
         self.lacks_kernel = False
 
     def refutation(self) -> Refutation | None:
@@ -85,6 +84,7 @@ class Search:
 
     def _narrow(self, attempt: int) -> bool:
         case, random, values = self._case, self._random, self._instance.values
+        self._prefer(f.every(*self._instance.wishes))
         numbers = [Formula(name) for name, sort in case.symbols.items() if sort == "Int"]
         self._prefer(
             *[f.every(*[f.within([x + n], [2 * n]) for x in numbers]) for n in (9, 99, 9999)]
@@ -118,7 +118,9 @@ class Search:
                     random.randrange(1, 3) if sort == "Int" else random.random() < 0.5,
                 )
             )
-        self._types = dict(self._gap.answer.types) if self._gap.answer and attempt < 2 else {}
+        # z3 tries f16 first because that is quick, but people think in f32.
+        found = self._gap.answer.types if self._gap.answer and attempt < 2 else {}
+        self._types = {x: type for x, type in found.items() if attempt or type != "f16"}
         self._turn = attempt
         return case.solver.run("(check-sat)") == "sat"
 
@@ -174,7 +176,6 @@ class Search:
         ]
         functions = [Function(block, self._ops) for block in blocks]
         for given in self._inputs(inputs, arrays):
-            self.runs += 1
             outcomes = [_outcome(each, given) for each in functions]
             if difference := self._difference(outcomes, made[self._claim[0]].type):
                 before, after = map(_program, blocks)
@@ -285,7 +286,9 @@ class Search:
                 n: arrays[x].ravel().tolist() for n, x in pairs if x.is_constant and x.is_index
             }
             given = [x.type for x in operands]
-            found = result_type(self._ops[op.name], attributes, given, constants, element, count)
+            found = result_type(
+                self._ops[op.name], attributes, given, constants, element, count, op.operands
+            )
             if found is None:
                 raise _Unfit
             types = as_tuple(found) or [found]

@@ -24,7 +24,7 @@ from eqsat.ops.forms import operand_roles
 from eqsat.ops.inference import unknown_sizes
 from eqsat.ops.table import CONSTANT, OpInfo, OpTable
 from eqsat.proof.guards import Guards, Unbound
-from eqsat.proof.unfolding import TRAITS
+from eqsat.proof.unfolding import TRAITS, has_trait
 from eqsat.proof.values import (
     Application,
     Attributes,
@@ -49,7 +49,7 @@ from eqsat.semantics.symbolic.cases import (
     Unsupported,
 )
 from eqsat.semantics.symbolic.elements import Tensor
-from eqsat.semantics.symbolic.formulas import Formula, Index, Int
+from eqsat.semantics.symbolic.formulas import Bool, Formula, Index, Int
 from eqsat.semantics.symbolic.operation import Op
 from eqsat.semantics.symbolic.ops import asks_for_shape, encode
 
@@ -63,6 +63,8 @@ class Context(NamedTuple):
     ops: OpTable
     own: frozenset[str]
     """The tables that the files declare or add to, whose rows the prover does not know."""
+    is_static: bool = False
+    """Only inputs whose sizes are all known."""
 
 
 class Instance:
@@ -74,6 +76,8 @@ class Instance:
         """Operands come before their users."""
         self.doubts: dict[str, None] = {}
         """The conditions that were left out."""
+        self.wishes: list[Bool] = []
+        """A counterexample should meet these, or the rule may not fire on it."""
         self._guards = Guards(case, context.own)
         self._bound = self._guards.bound
         self._definitions: dict[str, read.Definition] = {}
@@ -82,6 +86,7 @@ class Instance:
         self._is_new = False
         self._inferred: list[tuple[Op, Sequence[Value], Type]] = []
         self._open: set[str] = set()
+        self._is_static = context.is_static
         self._read_guards(context.own)
         self._stated = {x for x in calls(tuple(rule.guards)) if head(x) not in context.own}
         self._constants = set(self._constant_names())
@@ -112,9 +117,8 @@ class Instance:
         for op, operands, type in inferred:
             shapes = []
             for sizes in unknown_sizes():
-                given = [
-                    each.tensor if each.is_constant else _sized(each, sizes) for each in operands
-                ]
+                sized = {x: self._sized(x, sizes) for x in dict.fromkeys(operands)}
+                given = [sized[each] for each in operands]
                 tensor = encode(replace(op, operands=given, checks=[], risks=[]))
                 self.case.assume(tensor.fits)
                 shapes.append(tensor.shape)
@@ -122,6 +126,21 @@ class Instance:
                 is_known = f.every(*[f.equal(first, each) for each in others])
                 self.case.assume(f.equal(size, f.choice(is_known, first, -1)))
         return bool(inferred)
+
+    def _sized(self, value: Value, unknown: Iterator[int]) -> Tensor:
+        """Any tensor of the value's type, with these sizes for its `?`."""
+        if value.is_constant:
+            return value.tensor
+        shape = []
+        for size, tried in zip(value.type.sizes, unknown, strict=False):
+            given: Int = tried
+            if tried > 1:
+                # The engine may know that two large sizes are one, so they need not differ.
+                given = self.case.symbol(object(), 0)
+                self.case.assume(given > 1)
+                self.wishes.append(f.equal(given, tried))
+            shape.append(f.choice(size < 0, given, size))
+        return elements.unknown((value.name, *shape), shape, value.type.element)
 
     def claims(self) -> list[tuple[Value, Value]]:
         return [(self._value(left), self._value(right)) for left, right in self.rule.equal]
@@ -140,8 +159,7 @@ class Instance:
                 case (str(trait), name) if trait in TRAITS and is_variable(name):
                     self._traits[name] = max(trait, self._traits.get(name, ""))
                 case (str(trait), name) if trait in TRAITS and text_of(name):
-                    info = self._ops[text_of(name) or ""]
-                    is_listed = info.is_elementwise and (trait != "total" or info.fails == "never")
+                    is_listed = has_trait(self._ops[text_of(name) or ""], trait)
                     self.doubts |= {} if is_listed else {show(guard): None}
                 case _:
                     self._pending.append(guard)
@@ -261,7 +279,9 @@ class Instance:
         elif rank is None:
             rank = case.reach(case.choose(("rank", name), range(case.most_rank + 1)))
         when = "" if is_constant else RUN
-        is_static = is_constant or any((each, name) in self._stated for each in _STATIC)
+        is_static = (
+            self._is_static or is_constant or any((each, name) in self._stated for each in _STATIC)
+        )
         shape = [case.symbol(("shape", name, at), when=RUN * (not is_static)) for at in range(rank)]
         element = case.element()
         type = Type(True, shape, element) if is_static else self._type(name, rank, element)
@@ -274,6 +294,9 @@ class Instance:
             return case.symbol(("item", name), *index, when=when)
 
         value.tensor.integer_at = integer_at
+        if is_constant:
+            value.tensor.at = lambda index: elements.integer(integer_at(index), element)
+            value.tensor.flat_at = None
         return value
 
     def _integers(self, constant: read.Integers, role: str) -> Value:
@@ -447,6 +470,7 @@ class Instance:
         if self._is_new:
             case.assume(f.every(type.is_ranked, f.implies(are_static, type.is_static)))
             case.assume(f.implies(starts, tensor.fits))
+            case.assume(f.every(*[f.negated(f.equal(size, 0)) for size in type.sizes]))
             tensor.fits = starts
             if are_static is not True and label not in case.unknown:
                 self._inferred.append((encoded, operands, type))
@@ -465,12 +489,6 @@ class Instance:
             self.case.assume(f.implies(f.every(x.fits, filter.fits), is_whole))
         if attributes.op == "tf.MaxPool":
             self.case.assume(f.all_equal(attributes["ksize"][3:], [1]))
-
-
-def _sized(value: Value, unknown: Iterator[int]) -> Tensor:
-    """Any tensor of the value's type, with these sizes for its `?`."""
-    shape = [f.choice(size < 0, next(unknown), size) for size in value.type.sizes]
-    return elements.unknown((value.name, *shape), shape, value.type.element)
 
 
 def _literal(fill: Any) -> tuple[Any, frozenset[str]]:

@@ -31,13 +31,14 @@ from eqsat.semantics.symbolic.cases import (
     in_order,
 )
 from eqsat.semantics.symbolic.equality import Equality, Gap, Scalars
+from eqsat.semantics.symbolic.scalars import Answer
 
 RANK = 4
 _HIGHEST_RANK = 6
 """Ranks above `RANK` are tried only while nothing has matched."""
-_MOST_WORK = 60_000_000
+_MOST_WORK = 12_000_000
 """z3's steps for one rule. Finding out for what a refuted rule holds may take as many again."""
-_STEPS_OF_A_CASE = 6000
+_STEPS_OF_A_CASE = 2000
 """What Python's own work on one counts for."""
 _MOST_GAPS = 6
 """Places to look for a counterexample, at each rank."""
@@ -119,15 +120,21 @@ class Prover:
                 yield f"{part} {_STATIC}{advice}"
 
     def _attempt(self, ways: Ways, scope: _Scope, searches: bool = True) -> _Attempt:
-        attempt = _Attempt(self._context, self._scalars, scope, searches)
+        attempt = _Attempt(self._context, self._scalars, scope, searches, self._left)
         readings = [self._read(*each) for each in ways]
-        self._left -= attempt.run(readings, self._left)
+        self._left = attempt.run(readings)
         if searches and not attempt.is_proved and attempt.refutation is None:
             samples = [
                 self._read(rule, each) for rule, way in ways for each in self._with_sample_ops(way)
             ]
-            trial = _Attempt(self._context, self._scalars, scope._replace(is_plain=True), searches)
-            trial.run(samples if attempt.is_loose else [], _MOST_WORK // 4)
+            trial = _Attempt(
+                self._context,
+                self._scalars,
+                scope._replace(is_plain=True),
+                searches,
+                _MOST_WORK // 4,
+            )
+            trial.run(samples if attempt.is_loose else [])
             attempt.refutation = trial.refutation
         return attempt
 
@@ -155,14 +162,16 @@ class Prover:
 class _Attempt:
     """All the cases of a rule, by rising rank."""
 
-    def __init__(self, context: Context, scalars: Scalars, scope: _Scope, searches: bool) -> None:
+    def __init__(
+        self, context: Context, scalars: Scalars, scope: _Scope, searches: bool, work: int
+    ) -> None:
         self._context, self._scalars, self._scope, self._searches = (
             context,
             scalars,
             scope,
             searches,
         )
-        self._solver = Solver()
+        self._solver = Solver(work)
         self.refutation: Refutation | None = None
         self.reals = scope.reals
         self._rank: int | None = None
@@ -170,10 +179,12 @@ class _Attempt:
         self._causes: list[str] = []
         self._elements: set[str] = set()
         """Those of the cases that are proved, and known to occur."""
+        self._settled: set[str] = set()
+        """The same, up to `_rank`."""
         self.is_loose = False
         """It met an op whose name or form was left open."""
         self._is_pointwise = True
-        self._cases = self._gaps = self._runs = 0
+        self._gaps = 0
 
     @property
     def is_proved(self) -> bool:
@@ -188,49 +199,38 @@ class _Attempt:
         return f"for {shapes}, on {kinds}{reals}"
 
     def cause(self) -> str:
-        tested = f"; no difference on {self._runs:,} inputs" if self._runs else ""
         if not self._causes:
             return f"it matches no valid program of rank up to {self._rank}"
-        return self._causes[0] + tested
+        return self._causes[0]
 
-    @property
-    def _work(self) -> int:
-        return self._solver.steps() + self._scalars.steps + _STEPS_OF_A_CASE * self._cases
-
-    def run(self, rules: Sequence[ValueRule], allowed: int) -> int:
-        """Gives the work that it took."""
-        start = self._work
-        self._limit = start + allowed
+    def run(self, rules: Sequence[ValueRule]) -> int:
+        """Gives the work that is left."""
         self.reals |= any(rule.fast_math for rule in rules)
         try:
             self._run(rules, RANK)
             if not (self._elements or self._causes):
                 self._run(rules, _HIGHEST_RANK)
         except OutOfWork:
-            self._causes.append("z3 reached its limit on the sizes")
-        return self._work - start
+            self._elements = self._settled
+            if not self._elements or (self._rank or 0) < RANK - 1:
+                self._causes.append("the limit on work was reached")
+        return self._solver.allowed - self._solver.steps()
 
     def _run(self, rules: Sequence[ValueRule], most: int) -> None:
-        trees = [
-            Cases(self._solver, Scope(most, x.fast_math or self._scope.reals, self._scope.is_plain))
-            for x in rules
+        scopes = [
+            Scope(most, x.fast_math or self._scope.reals, self._scope.is_plain) for x in rules
         ]
+        trees = [(rule, Cases(self._solver, x)) for rule, x in zip(rules, scopes, strict=True)]
         for rank in range(most + 1):
             self._gaps = 0
-            for rule, case in (
-                (x, c) for x, tree in zip(rules, trees, strict=True) for c in tree.of_rank(rank)
-            ):
-                self._cases += 1
+            for rule, case in ((x, case) for x, tree in trees for case in tree.of_rank(rank)):
+                self._solver.spend(_STEPS_OF_A_CASE)
                 self._try(rule, case)
                 if self.refutation or (self._causes and not self._searches):
                     return
-                if self._cases % 16 == 0 and self._work > self._limit:
-                    if rank < RANK or not self._elements:
-                        self._causes.append(f"the limit on work was reached at rank {rank}")
-                    return
                 if self._gaps >= _MOST_GAPS:
                     break
-            self._rank = rank
+            self._rank, self._settled = rank, set(self._elements)
             if rank and self._is_pointwise and self.is_proved:
                 self._rank = None
                 return
@@ -239,7 +239,9 @@ class _Attempt:
 
     def _try(self, rule: ValueRule, case: Case) -> None:
         try:
-            instance = Instance(rule, case, self._context)
+            instance = Instance(
+                rule, case, self._context._replace(is_static=self._scope.sizes == "static")
+            )
             self._decide(instance)
         except NoMatch:
             pass
@@ -283,28 +285,25 @@ class _Attempt:
 
     def _explore(self, instance: Instance, claim: tuple[Value, Value], gap: Gap) -> None:
         self._gaps += 1
+        self._causes.append(_cause(instance, gap))
         names = [each.op.name for each in instance.values if each.op]
         self.is_loose |= bool(instance.case.unknown) or any(" " in name for name in names)
         search = Search(instance, claim, gap, self._context.ops)
         found = search.refutation() if self._searches and not instance.doubts else None
         self._gaps += _MOST_GAPS * bool(search.lacks_kernel)
-        self._runs += search.runs
-        unknown = [*instance.case.unknown, *(gap.answer.unknown if gap.answer else ())]
-        named = ", ".join(
-            dict.fromkeys([x if "." in x or " " in x else f"tf.{x}" for x in unknown])
-        )
-        if instance.doubts:
-            cause = f"it rests on {next(iter(instance.doubts))}, which the prover cannot use"
-        elif named:
-            cause = f"it rests on {named}, which the prover leaves uninterpreted"
-        elif gap.answer and gap.answer.gave_up:
-            cause = (
-                f"z3 reached its limit on {' and '.join(dict.fromkeys(gap.answer.types.values()))}"
-            )
-        else:
-            cause = f"no proof was found that the two sides agree in {gap.subject}"
-        self._causes.append(cause)
         self.refutation = found
+
+
+def _cause(instance: Instance, gap: Gap) -> str:
+    answer = gap.answer or Answer({})
+    named = ", ".join(dict.fromkeys([*answer.unknown, *instance.case.unknown]))
+    if instance.doubts:
+        return f"it rests on {next(iter(instance.doubts))}, which the prover cannot use"
+    if answer.gave_up:
+        return f"z3 reached its limit on {_kinds(set(answer.types.values()) - {'i1'})}"
+    if named:
+        return f"it rests on {named}, of which the prover knows too little"
+    return f"no proof was found that the two sides agree in {gap.subject}"
 
 
 def _kinds(elements: set[str] | frozenset[str], is_whole: bool = True) -> str:

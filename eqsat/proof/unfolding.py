@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import count, islice
 
 from eqsat.egraph.forms import (
+    ROOT,
     Rule,
     calls,
     head,
@@ -21,9 +22,10 @@ from eqsat.egraph.forms import (
     variables,
 )
 from eqsat.egraph.rulefiles import OWN, RuleFile
-from eqsat.egraph.sexpressions import Call, Term
+from eqsat.egraph.sexpressions import Call, Term, text_of
 from eqsat.egraph.views import declared
 from eqsat.ir.diagnostics import Location
+from eqsat.ops.table import OpInfo, OpTable
 
 TRAITS = ("elementwise", "total")
 """Tables that the op table fills. They mean what rules/values/algebra.egg says."""
@@ -82,6 +84,19 @@ class Definitions:
                 found.setdefault(rule.location, []).append(rule)
         return list(found.values())
 
+    def trait_laws(self, file: RuleFile, ops: OpTable) -> Iterator[list[Rule]]:
+        """What a fact such as `(total "tf.Div")` claims of a known op, beyond the op table."""
+        for rule in self.rules:
+            match rule.actions:
+                case [(str(trait), name)] if trait in TRAITS and rule.location.file == file.path:
+                    info = ops[text_of(name) or ""]
+                    letters = info.signature.partition(">")[0].rstrip("*")
+                    if letters and not has_trait(info, trait):
+                        yield [
+                            _trait_law(rule, trait, name, at, len(letters))
+                            for at in range(len(letters))
+                        ]
+
     def _with_globals(self, term: Term) -> Term:
         if isinstance(term, str):
             return self._globals.get(term, term)
@@ -119,9 +134,10 @@ class Definitions:
         pairs = zip(self._renamed(new, 0)[1:], old[1:], strict=False)
         return head(new) == head(old) and all(self._unify(x, y, {}) for x, y in pairs)
 
-    def filled(self) -> set[str]:
-        """The tables to which these files add rows."""
-        actions = [each for rule in self.rules for each in rule.actions]
+    def filled(self, paths: Collection[str] | None = None) -> set[str]:
+        """The tables to which the files add rows, or those with these paths do."""
+        rules = [rule for rule in self.rules if paths is None or rule.location.file in paths]
+        actions = [each for rule in rules for each in rule.actions]
         return {head(each[1] if head(each) == "set" else each) for each in actions}
 
     def unfolded(self, rule: Rule) -> list[Rule]:
@@ -196,6 +212,28 @@ class Definitions:
             if _is_instance(term, left, values):
                 return replaced(right, lambda name: values.get(name, name))  # noqa: B023
         return term
+
+
+def has_trait(info: OpInfo, trait: str) -> bool:
+    return info.is_elementwise and (trait != "total" or info.fails == "never")
+
+
+def _trait_law(fact: Rule, trait: str, name: Term, hole: int, count: int) -> Rule:
+    """Beside scalars, a total op commutes with a slice, and an elementwise one with a tile."""
+    scalars = [f"k{at}" for at in range(count - 1)]
+
+    def mapped(x: Term) -> Term:
+        return ("apply", name, *scalars[:hole], x, *scalars[hole:])
+
+    def picked(x: Term) -> Term:
+        return ("tf.Slice", x, "begin", "size") if trait == "total" else ("tf.Tile", x, "times")
+
+    conditions = [
+        ("=", ROOT, picked(mapped("x"))),
+        ("static", "x"),
+        *[("scalar", k) for k in scalars],
+    ]
+    return fact._replace(conditions=(*conditions,), actions=(("union", ROOT, mapped(picked("x"))),))
 
 
 def _is_instance(term: Term, pattern: Term, values: Bindings) -> bool:

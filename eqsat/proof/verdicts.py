@@ -19,7 +19,7 @@ class Refutation(NamedTuple):
     after: str
     """The same, as the rule would have it."""
     inputs: tuple[Array, ...]
-    """The arguments of both."""
+    """The arguments of both. Empty if a test found it."""
     message: str
     """The arguments, and what the interpreter gives for them."""
     elements: frozenset[str]
@@ -29,13 +29,9 @@ class Refutation(NamedTuple):
     """One of the two fails."""
 
     def __str__(self) -> str:
-        return counterexample_text(self.before, self.after, self.message)
-
-
-def counterexample_text(before: str, after: str, message: str) -> str:
-    programs = [("before", before), ("after", after)]
-    shown = [f"{name}.mlir:\n{indent(text.rstrip(), '  ')}" for name, text in programs if text]
-    return "\n".join([*shown, message])
+        programs = [("before", self.before), ("after", self.after)]
+        shown = [f"{name}.mlir:\n{indent(text.rstrip(), '  ')}" for name, text in programs if text]
+        return "\n".join([*shown, self.message])
 
 
 class Proof(NamedTuple):
@@ -47,6 +43,8 @@ class Proof(NamedTuple):
     detail: str
     """What follows the status: for what it is proved, where it is refuted, or why neither."""
     counterexample: Refutation | None = None
+    is_tested: bool = False
+    """It is undecided, and `eqsat rules test` passes it."""
 
     def __str__(self) -> str:
         return f"{self.location}: '{self.name}': {self.status}{self.detail}"

@@ -19,14 +19,13 @@ from eqsat.ir.core import Module
 from eqsat.ir.diagnostics import Diagnostic, EqsatError
 from eqsat.ir.types import as_tensor
 from eqsat.ops.table import OpTable
-from eqsat.proof.verdicts import counterexample_text
+from eqsat.proof.verdicts import Proof
 from eqsat.targets.tpu.passes.context import Settings
-from eqsat.workbench.proving import own_laws
+from eqsat.workbench.proving import own_laws, tested
 
 if TYPE_CHECKING:
     from eqsat.proof.prover import Prover
 
-_EXAMPLES = 24
 _HELP = "mend the rule, or pass --approximate with its name if it is meant to change results"
 _remembered: dict[str, _Verdict] = {}
 """It serves where the cache cannot be written."""
@@ -37,6 +36,12 @@ class _Verdict(NamedTuple):
     """That of the prover or the tester, or `dynamic` if only an op's failure on a `?` refutes."""
     detail: str = ""
     counterexample: str = ""
+
+
+def _verdict(proof: Proof) -> _Verdict:
+    found = proof.counterexample
+    status = "dynamic" if found and found.is_dynamic and found.is_failure else proof.status
+    return _Verdict("passed" if proof.is_tested else status, proof.detail, str(found or ""))
 
 
 def admit(module: Module | None, settings: Settings) -> None:
@@ -81,13 +86,15 @@ class _Judge:
         """A proof rests on the rule and its definitions. A test also runs the other rules."""
         definitions = self._definitions
         ways = [way[2:4] for rule in law for way in (rule, *definitions.unfolded(rule))]
-        key = [ways, sorted(definitions.own), definitions.defining.issuperset(law)]
-        found = self._cached(key, lambda: self._proved(law))
+        own = [name for name in sorted(definitions.own) if name in f"type-of {ways}"]
+        key = [ways, own, definitions.defining.issuperset(law)]
+        found = self._cached(key, lambda: self._prover.prove(law, in_full=False))
         if found.status != "undecided":
             return found
         texts = [each.text for each in all_files(self._options) if each.is_users or each.is_edited]
         key += [law[0].name, texts, sorted(self._options.disabled), self._options.library]
-        return self._cached(key, lambda: self._tested(law[0].name, found))
+        proof = Proof(*law[0][:2], "undecided", found.detail)
+        return self._cached(key, lambda: tested(proof, self._options, self._ops))
 
     @cached_property
     def _prover(self) -> Prover:
@@ -95,33 +102,15 @@ class _Judge:
 
         return Prover(self._definitions, self._ops)
 
-    def _proved(self, law: Sequence[Rule]) -> _Verdict:
-        _, _, status, detail, found = self._prover.prove(law, in_full=False)
-        is_dynamic = found is not None and found.is_dynamic and found.is_failure
-        return _Verdict("dynamic" if is_dynamic else status, detail, str(found or ""))
-
-    def _tested(self, name: str, undecided: _Verdict) -> _Verdict:
-        from eqsat.workbench import testing
-
-        settings = Settings(self._options, self._ops, testing.LIMITS)
-        for static in (True, False):
-            for result in testing.check_rules(settings, (), _EXAMPLES, only=[name], static=static):
-                if (found := result.counterexample) is not None:
-                    text = counterexample_text(found.before, found.after, found.message)
-                    return _Verdict("refuted" if static else "dynamic", f" {result.reason}", text)
-                if result.status == "passed":
-                    undecided = _Verdict("passed")
-        return undecided
-
-    def _cached(self, content: object, judge: Callable[[], _Verdict]) -> _Verdict:
+    def _cached(self, content: object, judge: Callable[[], Proof]) -> _Verdict:
         if self._ops.kernels:
-            return judge()  # A kernel is code, which may depend on anything.
+            return _verdict(judge())  # A kernel is code, which may depend on anything.
         declared = [(name, _plain(info)) for name, info in sorted(self._ops.declared.items())]
         key = _digest(version(), declared, content)
         if key not in _remembered:
             path = os.path.join(_folder(), f"{key}.json")
             if (found := _read(path, key)) is None:
-                found = judge()
+                found = _verdict(judge())
                 with suppress(OSError, EqsatError):
                     os.makedirs(_folder(), exist_ok=True)
                     write_text(path, json.dumps([_digest(key, *found), *found]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 
 from eqsat.egraph.forms import Rule
@@ -19,10 +20,13 @@ from eqsat.egraph.values import reach_of, require_known
 from eqsat.egraph.views import ALGEBRA, views_of
 from eqsat.ops.table import OpTable
 from eqsat.proof.unfolding import Definitions
-from eqsat.proof.verdicts import Proof
+from eqsat.proof.verdicts import Proof, Refutation
+from eqsat.report.markup import counted
+from eqsat.targets.tpu.passes.context import Settings
 from eqsat.targets.tpu.passes.saturate import value_files
 from eqsat.workbench.loading import require_loadable
 
+_EXAMPLES = 16
 _OTHER_VIEW = ": only value rules can be proved; try `eqsat rules test`"
 
 
@@ -44,9 +48,31 @@ def own_laws(options: RuleOptions, ops: OpTable) -> tuple[Definitions, list[list
     files = [file for file in shipped if file.path in loaded]
     definitions = Definitions([*files, *own], options.disabled)
     changed = [file for file in files if file.is_edited] + own
-    filled = Definitions(changed, options.disabled).filled()
+    filled = definitions.filled([file.path for file in changed])
     laws = [law for file in files if not file.is_edited for law in definitions.laws(file, filled)]
-    return definitions, [*laws, *[law for file in changed for law in definitions.laws(file)]]
+    for file in changed:
+        laws += [*definitions.trait_laws(file, ops), *definitions.laws(file)]
+    return definitions, laws
+
+
+def tested(proof: Proof, options: RuleOptions, ops: OpTable) -> Proof:
+    """An undecided verdict, after `eqsat rules test` has tried static shapes and then any."""
+    from eqsat.workbench import testing
+
+    settings, passed = Settings(options, ops, testing.LIMITS), 0
+    for static in (True, False):
+        for result in testing.check_rules(
+            settings, (), _EXAMPLES, only=[proof.name], static=static
+        ):
+            if (found := result.counterexample) is not None and found.after:
+                is_dynamic = not static and bool(re.search(r"tensor<[\dx]*[?*]", found.before))
+                shown = Refutation(*found[1:3], (), found.message, frozenset(), is_dynamic, True)
+                return proof._replace(
+                    status="refuted", detail=f" {result.reason}", counterexample=shown
+                )
+            passed = max(passed, result.fired * (result.status == "passed"))
+    detail = f"; no counterexample in {counted(passed, 'program')}" * bool(passed)
+    return proof._replace(detail=proof.detail + detail, is_tested=bool(passed))
 
 
 def prove_rules(options: RuleOptions, ops: OpTable) -> Iterator[Proof]:
@@ -65,7 +91,8 @@ def prove_rules(options: RuleOptions, ops: OpTable) -> Iterator[Proof]:
         yield from (prover.prove(law) for file in chosen for law in definitions.laws(file))
     if options.files:
         definitions, laws = own_laws(options, ops)
-        yield from map(Prover(definitions, ops).prove, laws)
+        for proof in map(Prover(definitions, ops).prove, laws):
+            yield tested(proof, options, ops) if proof.status == "undecided" else proof
     others = [file for file in others if all(file.text != each.text for each in chosen)]
     for file in [*others, *[file for file, views in views_of(options) if "value" not in views]]:
         for rule in file.rules:

@@ -30,7 +30,7 @@ FLOATS = frozenset(TYPE_NAMES["float"])
 SIGNED, UNSIGNED = frozenset(TYPE_NAMES["int"]), frozenset(TYPE_NAMES["uint"])
 NUMBERS = FLOATS | SIGNED | UNSIGNED | {"i1"}
 ELEMENTS = NUMBERS | {"!tf_type.string", "complex<f32>", "complex<f64>"}
-_USUAL = ["i32", "f32", "i1", "ui8", "i8", "f16", "bf16"]
+_USUAL = ["i32", "f16", "f32", "i1", "ui8", "i8", "bf16"]
 
 RUN, _OTHER_RUN = "run!", "other!"
 """Starts a symbol for something that is known only when the program runs."""
@@ -52,7 +52,7 @@ class Unsupported(Exception):
 
 
 class OutOfWork(Exception):
-    """z3 has stopped at its limit, in a way that ends the proof."""
+    """A limit on work ends the proof."""
 
 
 def in_order(elements: Iterable[str]) -> list[str]:
@@ -63,7 +63,8 @@ def in_order(elements: Iterable[str]) -> list[str]:
 class Solver:
     """A z3 context that is spoken to in SMT-LIB."""
 
-    def __init__(self) -> None:
+    def __init__(self, allowed: int = 1 << 62) -> None:
+        self.allowed = allowed
         self._context = z3.Context()
         self._declared: set[str] = set()
         self._scopes: list[list[str]] = [[]]
@@ -90,6 +91,12 @@ class Solver:
     def steps(self) -> int:
         """All that z3 has taken here."""
         return int(self.run("(get-info :rlimit)").strip("()").split()[-1])
+
+    def spend(self, steps: int = 0) -> None:
+        """Counts work outside z3 too, and raises `OutOfWork` once all is used."""
+        self.allowed -= steps
+        if self.steps() > self.allowed:
+            raise OutOfWork
 
     def send(self, commands: str) -> None:
         """They go with the next question."""

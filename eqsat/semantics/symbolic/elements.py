@@ -21,7 +21,7 @@ class Scalar(NamedTuple):
     | `FLAT_READ` | | The place in row-major order | The tensor |
     | `LITERAL` | | | Its text |
     | `INTEGER` | | Its value | |
-    | `BRANCH` | Then, else | The condition, and the index at which it may turn false | |
+    | `BRANCH` | Then, else | The condition, and any index at which it turns false | |
     | `FOLD` | The term | The variables, then their extents | The combining op, and its user |
     """
 
@@ -70,10 +70,10 @@ def integer(value: Int, element: str) -> Scalar:
     return Scalar(INTEGER, element, numbers=(value,))
 
 
-def branch(condition: Bool, x: Scalar, y: Scalar, boundary: Int = 0) -> Scalar:
+def branch(condition: Bool, x: Scalar, y: Scalar, *boundary: Int) -> Scalar:
     if isinstance(condition, bool):
         return x if condition else y
-    return Scalar(BRANCH, x.element, (x, y), (condition, boundary))
+    return Scalar(BRANCH, x.element, (x, y), (condition, *boundary))
 
 
 def fold(case: Case, op: str, user: str, extents: Index, term: Callable[[Index], Scalar]) -> Scalar:

@@ -7,11 +7,12 @@ variable, and so do equal folds. What remains is a claim about a few scalars, wh
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from eqsat.semantics.symbolic import formulas as f
-from eqsat.semantics.symbolic.cases import Case, Solver, Unsupported, in_order
+from eqsat.semantics.symbolic.cases import FLOATS, Case, Solver, in_order
 from eqsat.semantics.symbolic.elements import (
     BRANCH,
     FLAT_READ,
@@ -22,13 +23,18 @@ from eqsat.semantics.symbolic.elements import (
     Scalar,
     Tensor,
     flattened,
+    integer,
     literal,
 )
 from eqsat.semantics.symbolic.folds import Folds, decided
 from eqsat.semantics.symbolic.formulas import Bool, Index
 from eqsat.semantics.symbolic.scalars import IMPLIES, IN_FOLD, SAME, VARIABLE, Answer, disprove
 
-_MOST_SPLITS = 2000
+_STEPS_OF_A_CLAIM = 500
+"""What Python's own work on one counts for."""
+_RING = {"AddV2": operator.add, "Sub": operator.sub, "Mul": operator.mul}
+_QUICKER = 4
+"""z3 takes steps on bits about so much faster than on sizes."""
 _MOST_STEPS = 20_000_000
 """For one claim, on all its element types."""
 
@@ -77,7 +83,6 @@ class Equality:
     def __init__(self, case: Case, scalars: Scalars) -> None:
         self._case, self._scalars = case, scalars
         self._truth = case.element(["i1"])
-        self._splits = 0
 
     def gap(self, before: Tensor, after: Tensor) -> Gap | None:
         """None if the two are equal."""
@@ -131,9 +136,7 @@ class Equality:
         case = self._case
         if claim.operands[0] == claim.operands[1]:
             return None
-        self._splits += 1
-        if self._splits > _MOST_SPLITS:
-            raise Unsupported("there are too many cases of indices")
+        case.solver.spend(_STEPS_OF_A_CLAIM)
         if (condition := _first_condition(claim, ())) is not None:
             for holds in (True, False):
                 with case.given(condition if holds else f.negated(condition)):
@@ -155,6 +158,7 @@ class Equality:
 
         def abstract(term: Scalar) -> Scalar:
             element = roots.setdefault(case.root(term.element), f"t{len(roots)}")
+            term = _folded(term) if FLOATS.isdisjoint(case.domain(term.element)) else term
             if term.op == INTEGER:
                 for number in term.numbers if isinstance(term.numbers[0], int) else (0, 1):
                     if case.holds(f.equal(term.numbers[0], number)):
@@ -171,7 +175,9 @@ class Equality:
         if plain.operands[0] == plain.operands[1] or not case.seems_possible():
             return None
         domains = {name: case.domain(root) for root, name in roots.items()}
+        start = self._scalars.steps
         answer = self._scalars.disprove(plain, domains, case.reals)
+        case.solver.allowed -= (self._scalars.steps - start) // _QUICKER
         if answer is None or not case.is_possible():
             return None
         types = {root: answer.types[name] for root, name in roots.items()}
@@ -203,6 +209,16 @@ class Equality:
                     if not self._valid(claim):
                         return True
         return False
+
+
+def _folded(term: Scalar) -> Scalar:
+    """Sums and products of known integers, which wrap alike before and after."""
+    if term.op not in _RING:
+        return term
+    operands = list(map(_folded, term.operands))
+    if any(each.op != INTEGER for each in operands):
+        return term
+    return integer(_RING[term.op](*[each.numbers[0] for each in operands]), term.element)
 
 
 def _place(read: Scalar) -> f.Int:

@@ -108,8 +108,9 @@ class Folds:
         for term in body.walk():
             test = term._replace(operands=())
             for at, (variable, extent) in enumerate(ranges):
-                if term.op != BRANCH or not test.mentions([variable]):
+                if term.op != BRANCH or not term.numbers[1:] or not test.mentions([variable]):
                     continue
+                case.solver.spend()
                 condition, end = f.as_bool(term.numbers[0]), term.numbers[1]
                 with case.given(f.within(variables, extents)):
                     for holds in (True, False):

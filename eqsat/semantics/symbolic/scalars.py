@@ -157,7 +157,9 @@ _DOMAINS = {
     "Sqrt": "(>= a #0)",
 }
 
-_HELPERS = "If Product IsZeroDivisor IsNegativeExponent Shift Before Power"
+_HELPERS = "If Product IsZeroDivisor IsNegativeExponent Shift Before Power Inverse"
+_UNSPOKEN = ("Product", "Inverse", "infinity")
+"""Functions that stand for no op of a user's rule."""
 KNOWN = frozenset(
     {*_ANY, *_BOOLEAN, *_INTEGER, *_SIGNED, *_FRACTIONAL, *_IEEE, *_REAL, *_FACTS}
 ).difference(_HELPERS.split())
@@ -323,7 +325,8 @@ class _Script:
     def _free(self, key: tuple[Hashable, ...], operands: list[str], type: str) -> str:
         """A new variable, which equals that of each call with equal operands."""
         calls = self._calls.setdefault((*key, "" if self._is_real(type) else type), [])
-        self._unknown[str(key[0])] = None
+        if (op := str(key[0]).replace("Power", "Pow")) not in _UNSPOKEN:
+            self._unknown[f"tf.{op}" if op.isalnum() else op] = None
         for others, result in calls:
             if others == operands:
                 return result
