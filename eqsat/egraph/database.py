@@ -79,7 +79,9 @@ class Database:
         """What was first declared inside the last scope, and so went with it."""
         self._shorthand = None
         has_values = any(form.name == "Op0" for file in files[:1] for form in file.forms)
-        if has_values and any(may_be_short(file, form) for file in files for form in file.forms):
+        if has_values and any(
+            file.is_users or may_be_short(file, form) for file in files for form in file.forms
+        ):
             from eqsat.egraph.shorthand import Shorthand
 
             self._shorthand = Shorthand(files)

@@ -12,6 +12,7 @@ from typing import Any
 from eqsat.egraph.facts import Facts
 from eqsat.egraph.forms import (
     CALLED,
+    Rule,
     calls,
     head,
     is_named_op,
@@ -24,7 +25,9 @@ from eqsat.egraph.forms import (
 from eqsat.egraph.questions import Question
 from eqsat.egraph.rulefiles import OWN, RULE_HEADS, Form, RuleFile
 from eqsat.egraph.sexpressions import Call, Term, quoted, text_of
-from eqsat.egraph.value_expansion import DROPPABLE, MAYBE_INTEGERS, expand
+from eqsat.egraph.tables import Declaration, tables_in
+from eqsat.egraph.value_drops import DROPPABLE, drop_guards
+from eqsat.egraph.value_expansion import MAYBE_INTEGERS, expand
 from eqsat.egraph.value_nodes import MOST_OPERANDS, canonical
 from eqsat.egraph.value_rules import Op, Result, read_value_rule
 from eqsat.egraph.views import declared
@@ -68,14 +71,21 @@ class Shorthand:
     def _tables(self) -> set[str]:
         return declared(self._files)
 
+    @cached_property
+    def _sorts(self) -> dict[str, Declaration]:
+        return {table.name: table for table in tables_in(self._files)}
+
     def commands(self, file: RuleFile, form: Form, ruleset: str) -> list[str] | None:
         """What stands for a form whose rules go in `ruleset`. None if it can stay as it is."""
-        if not may_be_short(file, form):
+        is_users = file.is_users and form.head in RULE_HEADS
+        if not (is_users or may_be_short(file, form)):
             return None
         written = term_of(file, form)
         term = _with_canonical_attributes(written)
         if _is_short(file, form, self._tables):
             terms = list(self._rules(file, form, ruleset))
+        elif is_users and (guarded := self._guarded(file, form, ruleset)):
+            terms = guarded
         elif term == written and "[" not in form.atoms and not _wide(term):
             return None
         else:
@@ -86,7 +96,8 @@ class Shorthand:
         locate, asking = locator(file, form), _asking(ruleset)
         for number, rule in enumerate(rules_of(file, form)):
             read = read_value_rule(rule, self._tables, locate)
-            conditions, actions, questions = expand(read, self._tables, self._numbers, locate)
+            also = drop_guards(read, self._sorts)
+            conditions, actions, questions = expand(read, also, self._tables, self._numbers, locate)
             for question, sorts, known in questions:
                 if not self._questions[ruleset]:
                     yield "ruleset", asking
@@ -95,9 +106,16 @@ class Shorthand:
                 yield "relation", question.answered, (*sorts, *question.outputs.values())
                 ask = (question.asked, *question.inputs)
                 yield _with_canonical_attributes(("rule", known, (ask,), ":ruleset", asking))
-            name = quoted(f"{rule.name} {OWN}{number}" if number else rule.name)
-            options = (*rule.options, *(":ruleset", ruleset) * bool(ruleset), ":name", name)
-            yield *_with_canonical_attributes(("rule", conditions, actions)), *options
+            yield _command(rule._replace(conditions=conditions, actions=actions), number, ruleset)
+
+    def _guarded(self, file: RuleFile, form: Form, ruleset: str) -> list[Term]:
+        """A rule in plain terms, kept from dropping a failure. Empty if it drops no value."""
+        rules, locate = rules_of(file, form), locator(file, form)
+        guards = [drop_guards(read_value_rule(x, self._tables, locate), self._sorts) for x in rules]
+        return [
+            _command(rule._replace(conditions=(*rule.conditions, *guards[number])), number, ruleset)
+            for number, rule in enumerate(rules if any(guards) else ())
+        ]
 
     def _declarations(self, terms: Call) -> Iterator[str]:
         """The declarations that only these terms need."""
@@ -149,6 +167,13 @@ def reach(file: RuleFile, form: Form, tables: set[str]) -> Iterator[tuple[set[in
             any(isinstance(each, Result) for each in every),
             {name: locate(name) for name in map(text_of, [op.name for op in ops]) if name},
         )
+
+
+def _command(rule: Rule, number: int, ruleset: str) -> Call:
+    """One of the rules of a form, as egglog takes it."""
+    name = quoted(f"{rule.name} {OWN}{number}" if number else rule.name)
+    options = (*rule.options, *(":ruleset", ruleset) * bool(ruleset), ":name", name)
+    return *_with_canonical_attributes(("rule", rule.conditions, rule.actions)), *options
 
 
 def _is_short(file: RuleFile, form: Form, tables: set[str]) -> bool:

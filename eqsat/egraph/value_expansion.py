@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from eqsat.egraph import value_nodes as nodes
 from eqsat.egraph.conditions import INTEGERS, Conditions
-from eqsat.egraph.forms import head, variables
+from eqsat.egraph.forms import head
 from eqsat.egraph.questions import OPS, Question
 from eqsat.egraph.rulefiles import OWN
 from eqsat.egraph.sexpressions import Call, Term, quoted, text_of
@@ -46,7 +46,7 @@ from eqsat.ops.table import CONSTANT, OpTable, built_in
 NODE_OF = f"{OWN}node"
 """`(%node v)` in an action is the node that the rule matched or built as `v`, with `%` before its
 constructor's name."""
-MAYBE_INTEGERS, DROPPABLE = f"{OWN}maybe-integers", f"{OWN}droppable"
+MAYBE_INTEGERS = f"{OWN}maybe-integers"
 
 _PLACED = f"{OWN}placed"
 
@@ -59,10 +59,14 @@ class Expansion(NamedTuple):
 
 
 def expand(
-    rule: ValueRule, tables: Collection[str], numbers: Iterator[int], at: Callable[[str], Location]
+    rule: ValueRule,
+    also: Sequence[Call],
+    tables: Collection[str],
+    numbers: Iterator[int],
+    at: Callable[[str], Location],
 ) -> Expansion:
-    """`tables` are all names that files declare, and `numbers` tell the questions apart."""
-    return _Expander(rule, tables, at).expansion(numbers)
+    """`also` are further conditions, `tables` the declared names, and `numbers` fresh ones."""
+    return _Expander(rule, tables, at).expansion(also, numbers)
 
 
 class _Expander(Conditions):
@@ -76,7 +80,7 @@ class _Expander(Conditions):
         self._placed = '"{}"'
         self._several = {d.op for d in (*rule.matched, *rule.built) if isinstance(d, Result)}
 
-    def expansion(self, numbers: Iterator[int]) -> Expansion:
+    def expansion(self, also: Sequence[Call], numbers: Iterator[int]) -> Expansion:
         rule = self._rule
         for definition in rule.matched:
             self._match(definition)
@@ -88,21 +92,9 @@ class _Expander(Conditions):
         self._is_building = False
         for guard in (*rule.guards, *[FAST_MATH] * rule.fast_math):
             self._guard(guard)
-        for left, right in rule.equal:
-            if ("=", ("type-of", left), ("type-of", right)) in rule.guards:
-                dropped = self._inputs(left) ^ self._inputs(right)
-                self._table(*[(DROPPABLE, value) for value in sorted(dropped)])
+        self._table(*also)
         conditions, questions = self._in_order(numbers)
         return Expansion(conditions, tuple(actions), questions)
-
-    def _inputs(self, value: Term) -> set[str]:
-        """The values from outside the pattern whose data this one waits for."""
-        inputs: dict[Term, set[str]] = {}
-        for each in (*self._rule.matched, *self._rule.built):
-            operands = each.operands if isinstance(each, Op) else ()
-            below = [each.op] if isinstance(each, Result) else operands
-            inputs[each.value] = set[str]().union(*[inputs.get(x, _named(x)) for x in below])
-        return inputs.get(value, _named(value))
 
     def _match(self, definition: Definition) -> None:
         value, text = definition.value, next(self._fresh)
@@ -250,10 +242,6 @@ class _Expander(Conditions):
         if name in ("subsume", "delete") and term[-1] in self._nodes:
             return name, self._nodes[term[-1]]
         return (*term[:1], *map(self._action, term[1:]))
-
-
-def _named(value: Term) -> set[str]:
-    return variables(value) if isinstance(value, str) else set()
 
 
 def _attribute(key: str, kind: str, ops: OpTable, name: str, text: str) -> Any:

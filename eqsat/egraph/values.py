@@ -96,8 +96,8 @@ def saturate_values(
 
     An operand that none of them defines is an opaque leaf. Attributes named in `ignore` are left
     out of the nodes, and so is an empty `device`. An op in `markers` has that marker instead.
-    Without `has_tuples`, the ops with several results that rules build are left out. A rule
-    that names its ops drops no value that is `needed`.
+    Without `has_tuples`, the ops with several results that rules build are left out. No rule
+    of the user's or of the library drops a value that is `needed`.
     """
     encoder = _Encoder(ignore)
     for op in expressions:

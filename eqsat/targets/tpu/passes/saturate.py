@@ -35,12 +35,14 @@ def value_files(options: RuleOptions) -> list[RuleFile]:
     return built_in_files(names, options) + files_in("value", options)
 
 
-def _expressions(module: Module, ops: OpTable, reach: Reach) -> tuple[list[Operation], set[Value]]:
+def _expressions(
+    module: Module, settings: Settings, reach: Reach
+) -> tuple[list[Operation], set[Value]]:
     """The pure ops, but for those whose folding or dropping would lose a failure.
 
     Beside them stand the values that would lose one if a rule dropped them.
     """
-    sites = Sites(module)
+    sites, ops = Sites(module), settings.ops
     pure = dict.fromkeys([op for op in sites.ops if is_expression(op, ops, reach.wide)])
     suspects = [op for op in pure if ops[op.name].fails != "never"]
 
@@ -58,7 +60,8 @@ def _expressions(module: Module, ops: OpTable, reach: Reach) -> tuple[list[Opera
     picks = [
         op for op in sites.ops if op.name == PICK and sites.producer[op.operands[0]] not in kept
     ]
-    needed = checked_values(module, sites, filter(can_fail, known)) if reach.names else set()
+    has_own = settings.rules.has_own
+    needed = checked_values(module, sites, filter(can_fail, known)) if has_own else set()
     return [op for op in (*pure, *picks) if op not in kept], needed
 
 
@@ -75,7 +78,7 @@ def saturated(module: Module, settings: Settings) -> ValueGraph | None:
         single = {op: op.replace(results=op.results[:1]) for op in several}
         whole = {op for op in several if is_expression(single[op], ops, reach.wide)}
         module = with_tuples(module, whole)
-    expressions, needed = _expressions(module, ops, reach)
+    expressions, needed = _expressions(module, settings, reach)
     rules, limits = _built_in_rules(options), settings.limits
     graph = saturate_values(
         module,
