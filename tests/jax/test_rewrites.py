@@ -185,7 +185,7 @@ def test_a_million_trips_keep_a_small_buffer():
     def function(x):
         return lax.scan(lambda c, _: (jax.debug.print("{}", c) or c + 1, None), x, length=10**6)[0]
 
-    for shape in [(), (50_000,)]:
+    for shape in [(), (20_000,)]:
         x = jax.ShapeDtypeStruct(shape, np.float32)
         fast = eqsat.jax.jit(function)
         assert fast.lower(x).compile().memory_analysis().temp_size_in_bytes < 3 * 2**20
@@ -219,6 +219,26 @@ def test_large_operands_are_not_held_for_a_later_call():
 
     x = jax.ShapeDtypeStruct((10**6,), np.float32)
     assert max(call.bytes for call in eqsat.jax.jit(function).report(x).calls) <= 8 * 10**6
+
+
+@pytest.mark.parametrize(("size", "calls"), [(100, 1), (100_000, 4)])
+def test_what_is_too_large_to_copy_keeps_its_own_call(size, calls, host_calls):
+    def fetch(i):
+        return jax.pure_callback(lambda i: np.full(size, i), np.zeros(size, np.int32), i)[0]
+
+    agreeing(lambda x: [fetch(each) for each in x], X)
+    agreeing(lambda x: lax.map(fetch, x), X)
+    assert len(host_calls) == 2 * calls
+
+
+def test_ordered_effects_keep_their_order_round_a_call_that_is_not_shared():
+    def function(x):
+        ask(x + 1, "first")
+        large = ask(jnp.zeros(70_000, np.int32), "large")
+        return ask(x, "last"), large[0]
+
+    agreeing(function, X)
+    assert [each[0] for each in LOG] == ["first", "large", "last"]
 
 
 def test_no_callback_runs_that_did_not(host_calls):

@@ -18,9 +18,11 @@ from eqsat.targets.tpu.passes.context import PassContext
 _Cell = Operation | Block | Value | int | str
 _OPEN, _OPEN_INSIDE = -1, -2
 """The trips of a loop that does not know them, as split-loop.egg has it."""
+_LARGEST_ROW = 2**17
+"""More bytes take longer to pass through a buffer than a host call does."""
 
 
-def _bytes(values: Iterable[Value]) -> int:
+def total_bytes(values: Iterable[Value]) -> int:
     return min(sum([static_bytes(value.type) or 0 for value in values]), 2**62)
 
 
@@ -66,7 +68,7 @@ def supply_branch(program: Program, op: Operation, context: PassContext) -> bool
     logs = [each for each in ops if program.is_log(each)]
     if not logs or not all(program.is_log(x) or program.summary(x).is_plain for x in ops):
         return False
-    _supply(context, "branches-log", op, _bytes(_used(logs)), _count(program.summary(op).work))
+    _supply(context, "branches-log", op, total_bytes(_used(logs)), _count(program.summary(op).work))
     if _is_beside_call(program, op, context.sites):
         _supply(context, "beside-call", op)
     read = set(_used(logs))
@@ -222,8 +224,9 @@ class Loop:
         following: Sequence[Value],
     ) -> None:
         loop, recorded = self._loop, list(filter(self._is_local, _used(host)))
-        size = _bytes([*recorded, *[value for op in host for value in op.results]])
-        _supply(context, "row-size", loop, self._trips(context), size, max(map(_rows, host)))
+        size = total_bytes([*recorded, *[value for op in host for value in op.results]])
+        if size <= _LARGEST_ROW:
+            _supply(context, "row-size", loop, self._trips(context), size, max(map(_rows, host)))
         for table, ops in (("stays-in-loop", device), ("replayed", host)):
             for op in ops:
                 _supply(context, table, loop, op)
@@ -249,7 +252,9 @@ class Loop:
         if not logs:
             return False
         read = list(filter(self._is_local, _used(logs)))
-        _supply(context, "ends-with-logs", loop, _bytes(read), _count(program.work(loop.blocks)))
+        _supply(
+            context, "ends-with-logs", loop, total_bytes(read), _count(program.work(loop.blocks))
+        )
         for value in read:
             _supply(context, "read-late", loop, value, value.type, zero_of(value.type))
         late = set(logs)

@@ -8,7 +8,7 @@ from functools import partial
 from eqsat.egraph.rulefiles import is_whole
 from eqsat.ir.core import Module, Operation
 from eqsat.targets.jax.liveness import pruned
-from eqsat.targets.jax.loops import Loop, supply_branch
+from eqsat.targets.jax.loops import Loop, supply_branch, total_bytes
 from eqsat.targets.jax.program import CASE, WHILE, Program, body_of
 from eqsat.targets.tpu.passes.context import Pass, PassContext, Settings
 from eqsat.targets.tpu.passes.runner import Runner
@@ -68,5 +68,7 @@ def _prepare_sharing(program: Program, context: PassContext) -> list[Operation]:
     alone = set(unshared(program, context.module))
     ops = program.device_ops(body_of(context.module))
     calls = [op for op in ops if program.is_host(op) and op not in alone]
-    context.facts["host-callable"].extend([(context.sites.site[op],) for op in calls])
+    for op in calls:
+        copied = total_bytes(() if op.regions else op.results)
+        context.facts["host-callable"].append((context.sites.site[op], copied))
     return calls
