@@ -1,15 +1,17 @@
 """Mutate the library's laws, and see what the prover says of those that a test finds wrong.
 
-python benchmarks/wrong_laws.py [--count 100] [--seed 0]
+python benchmarks/wrong_laws.py [--count 100] [--seed 0] [--jobs 2]
 
 The judge is `eqsat rules test`, which runs the engine and the interpreter and shares no code with
 the prover. The prover stands alone here: `eqsat rules prove` would also test what is undecided.
 """
 
 import argparse
+import multiprocessing
 import re
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from random import Random
 
 import eqsat
@@ -67,25 +69,34 @@ def fires(text, program):
     return statistics.matches[eqsat.list_rules(text)[-1].name] > 0
 
 
+def judge(text):
+    """What the test says, what the prover says, and how long the latter took."""
+    file = parse_rules("mutant.egg", text.encode())
+    definitions = Definitions([file], frozenset())
+    start = time.process_time()
+    proof = Prover(definitions, BUILT_IN_OPS).prove(*definitions.laws(file), in_full=False)
+    verdict, seconds = proof.status, time.process_time() - start
+    if proof.counterexample and not fires(text, proof.counterexample.before):
+        verdict = "refuted on a program where it does not fire"
+    (tested,) = eqsat.check_rules(text)
+    return tested.status, verdict, proof.detail, seconds
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
     table, slowest = Counter(), 0.0
-    for kind, text in mutants(options.count, options.seed):
-        file = parse_rules("mutant.egg", text.encode())
-        definitions = Definitions([file], frozenset())
-        start = time.process_time()
-        proof = Prover(definitions, BUILT_IN_OPS).prove(*definitions.laws(file), in_full=False)
-        slowest = max(slowest, time.process_time() - start)
-        verdict, (tested,) = proof.status, eqsat.check_rules(text)
-        if proof.counterexample and not fires(text, proof.counterexample.before):
-            verdict = "refuted on a program where it does not fire"
-        table[tested.status, verdict] += 1
-        if (tested.status, verdict) not in [("refuted", "refuted"), ("passed", "proved")]:
+    chosen = list(mutants(options.count, options.seed))
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+        results = pool.map(judge, [text for _, text in chosen])
+        for (kind, text), (tested, verdict, detail, seconds) in zip(chosen, results, strict=True):
+            table[tested, verdict] += 1
+            slowest = max(slowest, seconds)
             print(f"{kind}: {text.splitlines()[-1]}")
-            print(f"  test: {tested.status}; prover: {verdict}{proof.detail}", flush=True)
+            print(f"  test: {tested}; prover: {verdict}{detail}", flush=True)
     print("\n| Test | Prover | Mutants |\n| --- | --- | --: |")
     for (tested, verdict), count in sorted(table.items()):
         print(f"| {tested} | {verdict} | {count} |")

@@ -34,6 +34,7 @@ _STYLES = ["positive", "small", "finite", "finite", "sweep", "edges", "edges", "
 _MODEST = (1, 2, 3, -1, -2, 0.5, 0)
 """Inputs on which floats are close to reals."""
 _LARGEST = 1 << 20
+_STEPS = ("strides", "dilations")
 _ALPHAS = [0.5, 2.0, -1.0]
 
 
@@ -62,7 +63,7 @@ class Search:
         for attempt in range(_PROGRAMS):
             with case.given(*self._gap.assumptions, *fits):
                 if not self._narrow(attempt):
-                    return None
+                    continue
                 try:
                     if found := self._try():
                         return found
@@ -77,6 +78,7 @@ class Search:
 
     def _prefer(self, *wishes: Bool) -> None:
         """Takes the first that is possible."""
+        self._case.solver.spend()
         for wish in wishes:
             if self._case.check(wish) == "sat":
                 self._case.assume(wish)
@@ -84,6 +86,11 @@ class Search:
 
     def _narrow(self, attempt: int) -> bool:
         case, random, values = self._case, self._random, self._instance.values
+        # With strides of 1, the sizes of a convolution are linear, which z3 is far quicker at.
+        rests = [x.op.attributes.rest for x in values if x.op and x.op.attributes.rest]
+        steps = [x.values[key][1] for x in rests for key in _STEPS if key in x.values]
+        if attempt == 0 and steps:
+            case.assume(f.every(*[f.equal(step, 1) for each in steps for step in each]))
         self._prefer(f.every(*self._instance.wishes))
         numbers = [Formula(name) for name, sort in case.symbols.items() if sort == "Int"]
         self._prefer(
@@ -93,6 +100,8 @@ class Search:
             f.every(*[x.type.is_static for x in values]),
             f.every(*[x.type.is_ranked for x in values]),
         )
+        if case.check() != "sat":
+            return False
         sizes = [size for x in values for size in x.tensor.shape if not x.is_index]
         self._prefer(f.every(*[size > 0 for size in sizes]))
         for size in dict.fromkeys(sizes):
@@ -154,7 +163,8 @@ class Search:
         ops: dict[Value, core.Operation] = {}
         for value in self._instance.values:
             if value.op is not None:
-                ops[value] = self._operation(value, value.op, made, arrays)
+                known = [ops[x] for x in ops if x.op and x.op.whole == value.op.whole]
+                ops[value] = known[0] if known else self._operation(value, value.op, made, arrays)
                 made[value] = ops[value].results[self._number(value.op.position or 0)]
                 continue
             made[value] = core.Value(self._type(value))
@@ -168,7 +178,7 @@ class Search:
             core.Block(
                 [made[x] for x in inputs],
                 [
-                    *[ops[x] for x in values if x in ops and x in _below(side, *self._others)],
+                    *dict.fromkeys(ops[x] for x in ops if x in _below(side, *self._others)),
                     core.Operation("func.return", [made[x] for x in (side, *self._others)]),
                 ],
             )
@@ -293,7 +303,9 @@ class Search:
                 raise _Unfit
             types = as_tuple(found) or [found]
         else:
-            types[self._number(op.position or 0)] = self._type(value)
+            for each in self._instance.values:
+                if each.op and each.op.whole == op.whole:
+                    types[self._number(each.op.position or 0)] = self._type(each)
         return core.Operation(op.name, operands, [*map(core.Value, types)], attributes)
 
     def _difference(self, outcomes: Sequence[Array | str], type: str) -> str:

@@ -454,7 +454,7 @@ class Instance:
         except Invalid:
             tensor = replace(elements.unknown(value, declared.sizes, element), fits=False)
         case.is_building = False
-        application = Application(label, operands, attributes, position, results)
+        application = Application(label, operands, attributes, position, results, op.value)
         if declared:
             tensor.fits = f.every(tensor.fits, declared.admits(tensor.shape))
             return Value(value, tensor, declared, application)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from eqsat.egraph.forms import Rule, calls, is_variable, replaced
 from eqsat.egraph.sexpressions import quoted
 from eqsat.egraph.value_rules import Op, ValueRule, read_value_rule
+from eqsat.ir.diagnostics import EqsatError
 from eqsat.ops.table import OpTable
 from eqsat.proof.counterexample import Search
 from eqsat.proof.instance import Context, Instance
@@ -79,6 +81,12 @@ class Prover:
         if self._definitions.defining.issuperset(rules):
             return Proof(name, location, "proved", ": it is the definition of a shorthand")
         ways = [(rule, way) for rule in rules for way in self._definitions.unfolded(rule)]
+        try:
+            for each in ways:
+                self._read(*each)
+        except EqsatError as error:
+            cause = f": with one row of its tables, {error.diagnostics[0].message}"
+            return Proof(name, location, "undecided", cause)
         self._scalars, self._left = Scalars(), _MOST_WORK
         whole = self._attempt(ways, _Scope())
         self._left = _MOST_WORK
@@ -124,9 +132,10 @@ class Prover:
         readings = [self._read(*each) for each in ways]
         self._left = attempt.run(readings)
         if searches and not attempt.is_proved and attempt.refutation is None:
-            samples = [
-                self._read(rule, each) for rule, way in ways for each in self._with_sample_ops(way)
-            ]
+            samples = []
+            for rule, each in [(x, y) for x, way in ways for y in self._with_sample_ops(way)]:
+                with suppress(EqsatError):  # The op takes other operands, or other attributes.
+                    samples.append(self._read(rule, each))
             trial = _Attempt(
                 self._context,
                 self._scalars,

@@ -119,6 +119,8 @@ class Application(NamedTuple):
     position: Int | None
     """Of an op with several results."""
     results: Int
+    whole: str
+    """The same for all the results of one op."""
 
 
 @dataclass(eq=False)

@@ -74,6 +74,7 @@ WRONG = {
     "(tf.Neg x) x :when ((> (size x 0) 100))": "",
     "(tf.StridedSlice (tf.Neg x) b e s :attrs m) (tf.StridedSlice x b e s :attrs m)": "",
     "(Op1 f (Op1 f x a t) a t) (Op1 f x a t)": "",
+    "(apply f (apply f x)) (apply f x)": "",
     '(Op2 "tf.Mul" x y a t) (Op2 "tf.MatMul" x y a t) :when ((scalar x) (scalar y))': "",
     """(tf.SelectV2 (tf.Equal (tf.Mul x 77777) 123456789) (tf.ZerosLike x) x) x
        :when ((static x) (= (element x) "i32"))""": "on integers",
