@@ -242,6 +242,24 @@ def _log_softmax(head: Head, x: Array) -> Any:
     return _shifted(x) - np.log(np.exp(_shifted(x)).sum(-1, keepdims=True))
 
 
+def _cross_entropy(head: Head, logits: Array, labels: Array) -> Any:
+    """The loss of each row, or as the second result its gradient."""
+    logits, labels = np.broadcast_arrays(logits, labels)
+    require(logits.ndim == 2)
+    if head.index:
+        return _softmax(head, logits) - labels
+    return (labels * -_log_softmax(head, logits)).sum(-1)
+
+
+def _sparse_cross_entropy(head: Head, logits: Array, labels: Array) -> Any:
+    require(logits.ndim == 2 and labels.shape == logits.shape[:1] and logits.shape[1] > 0)
+    is_label = np.arange(logits.shape[1]) == labels[:, None]
+    require(bool(is_label.any(-1).all()))
+    return (
+        _softmax(head, logits) - is_label if head.index else -_log_softmax(head, logits)[is_label]
+    )
+
+
 def _leaky_relu(head: Head, x: Array) -> Any:
     literal = head.text("alpha").partition(" ")[0] or "0.2"
     alpha = tensors.constant(f"dense<{literal}> : tensor<f32>", "")
@@ -282,6 +300,8 @@ _NUMERIC: dict[str, Kernel] = {
     "tf.Prod": _reduction(np.prod),
     "tf.Range": _range,
     "tf.Softmax": _softmax,
+    "tf.SoftmaxCrossEntropyWithLogits": _cross_entropy,
+    "tf.SparseSoftmaxCrossEntropyWithLogits": _sparse_cross_entropy,
     "tf.SquaredDifference": lambda head, x, y: np.square(_own(head, x - y)),
     "tf.Sum": _reduction(_sum),
     "tf.ToBool": lambda head, x: x != 0 if x.ndim == 0 else x.size > 0,

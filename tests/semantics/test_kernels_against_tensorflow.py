@@ -26,6 +26,7 @@ INEXACT = """
     Selu Sigmoid Sin Sinh Softplus Softsign Tan Tanh
 """
 ROUNDED = {*INEXACT.split(), "Atan2", "AvgPool", "LogSoftmax", "Mean", "Pow", "Prod", "Softmax"}
+ROUNDED |= {"SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"}
 """On floats, the last bits of these depend on the library."""
 ORDERING = {"ClipByValue", "Max", "MaxPool", "Maximum", "Min", "Minimum", "Relu", "Relu6"}
 """Which of two zeros these give depends on the element's place in the tensor."""
@@ -162,6 +163,8 @@ def failures():
     yield "Cumsum", [x, np.int32(2)], {}
     yield "Softmax", [x[0, 0]], {}
     yield "LogSoftmax", [x[0, 0]], {}
+    yield "SoftmaxCrossEntropyWithLogits", [x[0], x[0]], {}
+    yield "SparseSoftmaxCrossEntropyWithLogits", [x[:1], np.int32([99])], {}
 
 
 def cases():
@@ -242,6 +245,8 @@ def cases():
     yield "SelectV2", [p[0], x, y], {}
     for name in ("Rank", "Shape", "Size"):
         yield name, [x], {}
+    yield "SoftmaxCrossEntropyWithLogits", [whole(2, 3), np.float32([[0.25, 0.75, 0]])], {}
+    yield "SparseSoftmaxCrossEntropyWithLogits", [whole(2, 3), np.int32([2, 0])], {}
     for name in ("Softmax", "LogSoftmax"):
         yield name, [whole(2, 3, 7)], {}
         yield name, [np.float32([[-np.inf, 1, 1e30], [1, 2, -1e30]])], {}
@@ -321,7 +326,7 @@ def theirs(name, operands, options):
     if options.get("data_format") == "NCHW" or is_dilated:
         run = tf.function(run, jit_compile=True, autograph=False)
     results = run()
-    return results if isinstance(results, list) else [results]
+    return results if isinstance(results, list | tuple) else [results]
 
 
 def ours(name, operands, options, element, index, count):
