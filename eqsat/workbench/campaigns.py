@@ -8,6 +8,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 from typing import NamedTuple
 
 from eqsat.egraph.rulefiles import RuleFile
@@ -15,17 +16,25 @@ from eqsat.egraph.saturation import Statistics
 from eqsat.egraph.views import views_of
 from eqsat.fuzz.judge import judge
 from eqsat.fuzz.shards import draw, programs_for, shrink_failure
+from eqsat.fuzz.strategies import PROGRAM
 from eqsat.fuzz.target import Failure, Outcome, Partition, Target
-from eqsat.ir.core import Module
+from eqsat.ir.core import Module, Operation
 from eqsat.ir.diagnostics import Location
+from eqsat.ir.types import element_type
+from eqsat.ops.table import OpTable
+from eqsat.syntax import parse, print_module
 from eqsat.targets.tpu.passes.blame import most_of
 from eqsat.targets.tpu.passes.context import Settings
 from eqsat.targets.tpu.passes.registry import SATURATE
 from eqsat.workbench.loading import era_named, passes_named
+from eqsat.workbench.op_names import op_names
+
+_DRAWS = 3
+"""For each program that should hold a certain op."""
 
 
 class Tested(NamedTuple):
-    """A rule, or a file without any, which counts as fired on every program."""
+    """A rule, or a file without any, which fires on the programs that hold an op that it names."""
 
     name: str
     location: Location
@@ -65,6 +74,8 @@ def fuzz_files(
     rules = [name for name in places if name not in target.rules.disabled]
     facts = {file.path: Location(file.path) for file in files if not file.rules}
     fired, undecided, deadline = Counter[str](), Counter[str](), time.monotonic() + seconds
+    named = {file.path: _ops_named(file) for file in files if not file.rules}
+    wanted = sorted(set[str]().union(*named.values()))
     guilty: list[str] = []
     failure = None
 
@@ -79,10 +90,15 @@ def fuzz_files(
         innocent = most_of(rules, fails)
         return [name for name in rules if name not in innocent] or [*facts] or rules
 
-    for program in draw(programs_for(target), seed, examples):
+    programs = draw(programs_for(target), seed, examples * (_DRAWS if wanted else 1))
+    if wanted:
+        programs = [_holding(*each, target.ops) for each in zip(programs, cycle(wanted))]
+        programs.sort(key=lambda program: _names_in(program).isdisjoint(wanted))
+    for program in programs[:examples]:
         result = outcome(program, (), statistics := Statistics())
         if result.status != "refused":
-            names = [*facts, *[name for name in rules if statistics.matches[name]]]
+            names = [path for path, ops in named.items() if not ops or ops & _names_in(program)]
+            names += [name for name in rules if statistics.matches[name]]
             fired.update(names)
             undecided.update(names if result.status == "undecided" else ())
         if result.status == "failed":
@@ -93,3 +109,32 @@ def fuzz_files(
             break
     for name, place in ({name: places[name] for name in rules} | facts).items():
         yield Tested(name, place, fired[name], undecided[name], failure if name in guilty else None)
+
+
+def _ops_named(file: RuleFile) -> set[str]:
+    """A price is no claim about its op."""
+    forms = [form for form in file.forms if "price" not in form.atoms]
+    return {name for form in forms for name in op_names(file, form)}
+
+
+def _names_in(program: Module) -> set[str]:
+    return {op.name for op in program.op.walk()}
+
+
+def _holding(program: Module, name: str, ops: OpTable) -> Module:
+    """The program with `name` in place of the ops that take and give the same, if it has any."""
+    info = ops[name]
+
+    def is_like(op: Operation) -> bool:
+        other, types = ops[op.name], {element_type(value.type) for value in op.operands}
+        return (
+            (other.signature, other.shape, other.kind) == (info.signature, info.shape, info.kind)
+            and bool(info.signature)
+            and other.attributes == info.attributes
+            and types <= info.host_types
+        )
+
+    copy = parse(print_module(program), PROGRAM)
+    for op in filter(is_like, copy.op.walk()):
+        op.name = name
+    return parse(print_module(copy), PROGRAM).replace(syntax=program.syntax)

@@ -20,6 +20,7 @@ from eqsat.ir.memory import deep_recursion
 from eqsat.ir.types import as_tuple
 from eqsat.ops.calls import functions
 from eqsat.semantics import check
+from eqsat.semantics.channels import Wiring, transfer_of
 from eqsat.semantics.results import BadKernel, CannotDecide, Finding
 from eqsat.syntax import parse, print_module
 from eqsat.targets.tpu.passes.context import PassContext, Settings
@@ -142,9 +143,17 @@ def _compare(before: Module, after: Module, settings: Settings) -> Trial:
     shown = [each for each in result.findings if not _UNKNOWN_OP.search(each.message)]
     doubts = [*result.undecided, *[each.message for each in result.findings]]
     unknown = dict.fromkeys(_UNKNOWN_OP.findall(" ".join(doubts)))
+    if shown and _is_miswired(before):
+        return Trial(None, False)
     if shown:
         return Trial(Counterexample((), first, second, str(shown[0])))
     return Trial(None, not doubts, (*unknown,))
+
+
+def _is_miswired(module: Module) -> bool:
+    """Its sends and receives do not pair up, so it is no valid program and refutes nothing."""
+    transfers = [*filter(None, [transfer_of(op, op.name) for op in module.op.walk()])]
+    return len(transfers) > 1 and any(Wiring(transfers).faults())
 
 
 class _EagerRunner(Runner):
