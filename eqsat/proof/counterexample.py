@@ -29,7 +29,8 @@ from eqsat.semantics.symbolic.formulas import Bool, Formula, Int
 from eqsat.semantics.tensors import Array, Sample
 from eqsat.syntax import print_module
 
-_PROGRAMS = 3
+_PROGRAMS = 4
+"""The last has an empty tensor, where a reduction or a product has no terms."""
 _STYLES = ["positive", "small", "finite", "finite", "sweep", "edges", "edges", "any", "any"]
 _MODEST = (1, 2, 3, -1, -2, 0.5, 0)
 """Inputs on which floats are close to reals."""
@@ -96,6 +97,12 @@ class Search:
         self._prefer(
             *[f.every(*[f.within([x + n], [2 * n]) for x in numbers]) for n in (9, 99, 9999)]
         )
+        data = [x for x in values if x.op is None and not x.is_index and x.tensor.shape]
+        for x in data[:1] if attempt == _PROGRAMS - 1 else ():
+            # A new op is inferred on an empty tensor only if its type has a `?` there.
+            is_empty = f.equal(x.tensor.shape[-1], 0)
+            is_open = f.equal(x.type.sizes[-1], -1) if any(y.is_inferred for y in values) else True
+            self._prefer(f.every(is_empty, is_open))
         self._prefer(
             f.every(*[x.type.is_static for x in values]),
             f.every(*[x.type.is_ranked for x in values]),

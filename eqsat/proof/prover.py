@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from eqsat.egraph.admission import Extent
 from eqsat.egraph.forms import Rule, calls, is_variable, replaced
 from eqsat.egraph.sexpressions import quoted
 from eqsat.egraph.value_rules import Op, ValueRule, read_value_rule
@@ -37,7 +38,7 @@ from eqsat.semantics.symbolic.scalars import Answer
 
 RANK = 4
 _HIGHEST_RANK = 6
-"""Ranks above `RANK` are tried only while nothing has matched."""
+"""Ranks above `RANK` are tried only on request, or while nothing has matched."""
 _MOST_WORK = 12_000_000
 """z3's steps for one rule. Finding out for what a refuted rule holds may take as many again."""
 _STEPS_OF_A_CASE = 2000
@@ -75,8 +76,8 @@ class Prover:
         self._definitions, self._declared = definitions, definitions.declared
         self._context = Context(ops, definitions.own)
 
-    def prove(self, rules: Sequence[Rule], in_full: bool = True) -> Proof:
-        """`in_full` also finds out for which element types a refuted rule holds."""
+    def prove(self, rules: Sequence[Rule], in_full: bool = True, rank: int = 0) -> Proof:
+        """`in_full` also finds out for which types a refuted rule holds. `rank` raises `RANK`."""
         name, location = rules[0][:2]
         if self._definitions.defining.issuperset(rules):
             return Proof(name, location, "proved", ": it is the definition of a shorthand")
@@ -88,30 +89,31 @@ class Prover:
             cause = f": with one row of its tables, {error.diagnostics[0].message}"
             return Proof(name, location, "undecided", cause)
         self._scalars, self._left = Scalars(), _MOST_WORK
+        self._rank = min(max(rank, RANK), _HIGHEST_RANK)
         whole = self._attempt(ways, _Scope())
         self._left = _MOST_WORK
         found = whole.refutation
         if found is None:
             if whole.is_proved:
-                return Proof(name, location, "proved", f" {whole.extent()}")
+                return Proof(name, location, "proved", f" {whole.extent()}", covers=whole.covers())
             return Proof(name, location, "undecided", f": {whole.cause()}")
-        is_static_true = False
+        covers = None
         if found.is_dynamic:
             # Best to show is a fault that needs no `?`, then a wrong result, then known ranks.
             static = self._attempt(ways, _Scope(sizes="static"))
             scopes = [_Scope(sizes="ranked", runs=True), _Scope(runs=True), _Scope(sizes="ranked")]
             others = (self._attempt(ways, scope).refutation for scope in scopes)
             found = static.refutation or next(filter(None, others), found)
-            is_static_true = static.is_proved
+            covers = static.covers() if static.is_proved else None
         on_floats = not FLOATS.isdisjoint(found.elements)
         if found.is_dynamic:
-            where, true = "on a `?` shape", [_STATIC] * is_static_true
+            where, true = "on a `?` shape", [_STATIC] * (covers is not None)
         else:
             kinds = _kinds(found.elements - {"i1"} or found.elements, is_whole=False)
             where = "over the reals" if whole.reals and on_floats else f"on {kinds}"
             true = list(self._true_parts(ways, on_floats, whole.reals)) if in_full else []
         detail = f" {where}" + "".join([f"; true {each}" for each in true])
-        return Proof(name, location, "refuted", detail, found)
+        return Proof(name, location, "refuted", detail, found, covers=covers)
 
     def _true_parts(self, ways: Ways, on_floats: bool, reals: bool) -> Iterator[str]:
         """What is proved of a rule that is refuted on one kind of number."""
@@ -130,7 +132,7 @@ class Prover:
     def _attempt(self, ways: Ways, scope: _Scope, searches: bool = True) -> _Attempt:
         attempt = _Attempt(self._context, self._scalars, scope, searches, self._left)
         readings = [self._read(*each) for each in ways]
-        self._left = attempt.run(readings)
+        self._left = attempt.run(readings, self._rank)
         if searches and not attempt.is_proved and attempt.refutation is None:
             samples = []
             for rule, each in [(x, y) for x, way in ways for y in self._with_sample_ops(way)]:
@@ -143,7 +145,7 @@ class Prover:
                 searches,
                 _MOST_WORK // 4,
             )
-            trial.run(samples if attempt.is_loose else [])
+            trial.run(samples if attempt.is_loose else [], self._rank)
             attempt.refutation = trial.refutation
         return attempt
 
@@ -207,16 +209,21 @@ class _Attempt:
         )
         return f"for {shapes}, on {kinds}{reals}"
 
+    def covers(self) -> Extent:
+        return Extent(
+            self._rank, None if self._elements >= ELEMENTS else sorted(NUMBERS | self._elements)
+        )
+
     def cause(self) -> str:
         if not self._causes:
             return f"it matches no valid program of rank up to {self._rank}"
         return self._causes[0]
 
-    def run(self, rules: Sequence[ValueRule]) -> int:
+    def run(self, rules: Sequence[ValueRule], rank: int) -> int:
         """Gives the work that is left."""
         self.reals |= any(rule.fast_math for rule in rules)
         try:
-            self._run(rules, RANK)
+            self._run(rules, rank)
             if not (self._elements or self._causes):
                 self._run(rules, _HIGHEST_RANK)
         except OutOfWork:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from textwrap import indent
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from eqsat.egraph.admission import Extent
 from eqsat.ir.diagnostics import Location
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ class Proof(NamedTuple):
     counterexample: Refutation | None = None
     is_tested: bool = False
     """It is undecided, and `eqsat rules test` passes it."""
+    covers: Extent | None = None
+    """Where it is proved. Of a rule that is refuted on a `?` shape, that is for known sizes."""
 
     def __str__(self) -> str:
         return f"{self.location}: '{self.name}': {self.status}{self.detail}"

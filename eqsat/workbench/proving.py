@@ -22,6 +22,7 @@ from eqsat.ops.table import OpTable
 from eqsat.proof.unfolding import Definitions
 from eqsat.proof.verdicts import Proof, Refutation
 from eqsat.report.markup import counted
+from eqsat.semantics.results import Kind
 from eqsat.targets.tpu.passes.context import Settings
 from eqsat.targets.tpu.passes.saturate import value_files
 from eqsat.workbench.loading import require_loadable
@@ -66,7 +67,8 @@ def tested(proof: Proof, options: RuleOptions, ops: OpTable) -> Proof:
         ):
             if (found := result.counterexample) is not None and found.after:
                 is_dynamic = not static and bool(re.search(r"tensor<[\dx]*[?*]", found.before))
-                shown = Refutation(*found[1:3], (), found.message, frozenset(), is_dynamic, True)
+                fails = f"[{Kind.VALUE.value}]" not in found.message
+                shown = Refutation(*found[1:3], (), found.message, frozenset(), is_dynamic, fails)
                 return proof._replace(
                     status="refuted", detail=f" {result.reason}", counterexample=shown
                 )

@@ -128,3 +128,45 @@ def test_a_kept_verdict_needs_no_z3():
 eqsat.run_passes(eqsat.parse_file({WORKLOAD!r}), "eqsat-saturate", rules={RIGHT!r})
 sys.exit("z3" in sys.modules)"""
     assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
+
+
+def test_a_rule_is_proved_again_for_a_program_of_a_higher_rank():
+    rule = "(rewrite (tf.ReverseV2 x [3]) x :when ((= 1 (size x -1))))"
+    assert run("ReverseV2(x_2x2x2x1, [3])", rule) == []
+    with pytest.raises(eqsat.EqsatError, match="is refuted"):
+        run("ReverseV2(x_2x2x2x2x1, [3])", rule)
+
+
+@pytest.mark.parametrize(("rank", "left"), [(5, []), (7, ["ReverseV2"] * 2)])
+def test_a_rule_fires_only_up_to_the_rank_of_its_proof(rank, left):
+    rule = "(rewrite (tf.ReverseV2 (tf.ReverseV2 x [0]) [0]) x)"
+    assert run(f"ReverseV2(ReverseV2(x_{'x'.join('2' * rank)}, [0]), [0])", rule) == left
+
+
+@pytest.mark.parametrize("command", [["opt", "-eqsat-saturate"], ["partition"]])
+@pytest.mark.parametrize(("element", "sums"), [("i32", 1), ("!tf_type.string", 2)])
+def test_a_law_of_numbers_leaves_strings_alone(tmp_path, capsys, command, element, sums):
+    t, host = f"tensor<{element}>", '{_xla_outside_compilation = "0"}'
+    (tmp_path / "swap.egg").write_text('(rewrite (Op2 "tf.Add" x y a t) (Op2 "tf.Add" y x a t))')
+    (tmp_path / "in.mlir").write_text(f"""
+    module attributes {{tf.devices = ["/job:w/replica:0/task:0/device:CPU:0",
+        "/job:w/replica:0/task:0/device:TPU:0", "/job:w/replica:0/task:0/device:TPU_SYSTEM:0"]}} {{
+      func.func @main() {{
+        "tf_device.cluster"() ({{
+          %x, %y = "tf.Read"() {host} : () -> ({t}, {t})
+          %a = "tf.Add"(%x, %y) {host} : ({t}, {t}) -> {t}
+          %b = "tf.Add"(%y, %x) {host} : ({t}, {t}) -> {t}
+          "tf.Write"(%a, %b) {host} : ({t}, {t}) -> ()
+          tf_device.return
+        }}) {{num_cores_per_replica = 1, topology = "", device_assignment = []}} : () -> ()
+        return
+      }}
+    }}""")
+    assert main([*command, str(tmp_path / "in.mlir"), "--rules", str(tmp_path / "swap.egg")]) == 0
+    assert capsys.readouterr().out.count("tf.Add") == sums
+
+
+def test_a_rule_that_is_wrong_only_on_an_empty_tensor_is_refuted():
+    rule = "(rewrite (tf.Max (tf.Relu x) a) (tf.Relu (tf.Max x a)) :when ((floating x)))"
+    with pytest.raises(eqsat.EqsatError, match="is refuted"):
+        run("Max(Relu(x_2x3), [0])", rule)

@@ -112,6 +112,22 @@ def test_a_fact_in_a_passs_table_is_accepted_by_all(run, write):
     assert (status, "no counterexample in 3 programs" in out) == (0, True)
 
 
+def test_a_fact_is_not_passed_on_programs_that_lack_its_op():
+    (result,) = eqsat.check_rules('(trivial-name "tf.Cholesky")', examples=3)
+    assert result.status == "never fired"
+
+
+def test_sends_that_no_receive_fits_refute_nothing():
+    (result,) = eqsat.check_rules(INPUTS / "merge.egg", examples=3)
+    assert result.status == "undecided"
+
+
+def test_the_optimiser_warns_of_a_mistyped_pin(run, write):
+    pin = write('(pinned "tf.Efr" "host")', "pin.egg")
+    status, _, err = run("partition", HEAD, "--rules", pin)
+    assert (status, "has no op 'tf.Efr'" in err, "'tf.Erf'?" in err) == (0, True, True)
+
+
 def test_placement_rules_and_rules_for_2020_are_tested():
     rules = '(rule ((written-on n _ _)) ((movable n)) :name "all")'
     assert [each.status for each in eqsat.check_rules(rules, examples=3)] == ["passed"]

@@ -52,6 +52,8 @@ def choose_expressions(
             return "it has effects, regions, several results or over four operands"
         if not (everything or on_host or ops[op.name].kind or op.name == CONSTANT):
             return "no rule makes it movable"
+        if context.settings.proved and context.settings.is_unproved(op):
+            return "a rule that may match it is not proved for its rank or type"
         if op in awaited or op in measures:
             return "a failure on the host must reach its users"
         if op in counters:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from eqsat.egraph.admission import Extent
 from eqsat.egraph.facts import Facts
 from eqsat.egraph.rulefiles import RuleOptions
 from eqsat.egraph.saturation import Limits, Statistics
@@ -38,6 +39,12 @@ class Settings:
         """The CPU mesh that DTensor has registered as the host of its TPU mesh."""
         self.diagnostics: list[Diagnostic] = []
         """Warnings, and the errors that do not stop a pass."""
+        self.proved: list[Extent] = []
+        """How far the proofs of the user's rules reach, where the program goes further."""
+
+    def is_unproved(self, op: Operation) -> bool:
+        """Such an op stays out of the value view."""
+        return any(extent.excludes(op) for extent in self.proved)
 
 
 class PassContext:

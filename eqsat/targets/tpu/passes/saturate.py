@@ -57,6 +57,7 @@ def _expressions(
             roots, lambda s: map(sites.site.__getitem__, sites.producers_of([sites.ops[s]]))
         )
         kept.update([op for op in known if sites.site[op] not in live and can_fail(op)])
+    kept.update(filter(settings.is_unproved, pure) if settings.proved else ())
     picks = [
         op for op in sites.ops if op.name == PICK and sites.producer[op.operands[0]] not in kept
     ]
@@ -77,6 +78,7 @@ def saturated(module: Module, settings: Settings) -> ValueGraph | None:
         several = [op for op in module.op.walk() if len(op.results) > 1]
         single = {op: op.replace(results=op.results[:1]) for op in several}
         whole = {op for op in several if is_expression(single[op], ops, reach.wide)}
+        whole -= {*filter(settings.is_unproved, whole)}
         module = with_tuples(module, whole)
     expressions, needed = _expressions(module, settings, reach)
     rules, limits = _built_in_rules(options), settings.limits
