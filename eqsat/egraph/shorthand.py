@@ -31,7 +31,7 @@ from eqsat.egraph.value_expansion import MAYBE_INTEGERS, expand
 from eqsat.egraph.value_nodes import MOST_OPERANDS, canonical
 from eqsat.egraph.value_rules import Op, Result, read_value_rule
 from eqsat.egraph.views import declared
-from eqsat.ir.diagnostics import Location
+from eqsat.ir.diagnostics import EqsatError, Location
 
 _Places = dict[str, Location]
 
@@ -110,8 +110,11 @@ class Shorthand:
 
     def _guarded(self, file: RuleFile, form: Form, ruleset: str) -> list[Term]:
         """A rule in plain terms, kept from dropping a failure. Empty if it drops no value."""
-        rules, locate = rules_of(file, form), locator(file, form)
-        guards = [drop_guards(read_value_rule(x, self._tables, locate), self._sorts) for x in rules]
+        try:
+            rules = rules_of(file, form)
+            guards = [drop_guards(read_value_rule(x, self._tables), self._sorts) for x in rules]
+        except EqsatError:
+            return []  # egglog refuses it too, at the very term.
         return [
             _command(rule._replace(conditions=(*rule.conditions, *guards[number])), number, ruleset)
             for number, rule in enumerate(rules if any(guards) else ())

@@ -137,6 +137,7 @@ def test_a_rule_is_proved_again_for_a_program_of_a_higher_rank():
         run("ReverseV2(x_2x2x2x2x1, [3])", rule)
 
 
+@pytest.mark.filterwarnings("ignore:.*is not proved for this rank")
 @pytest.mark.parametrize(("rank", "left"), [(5, []), (7, ["ReverseV2"] * 2)])
 def test_a_rule_fires_only_up_to_the_rank_of_its_proof(rank, left):
     rule = "(rewrite (tf.ReverseV2 (tf.ReverseV2 x [0]) [0]) x)"
