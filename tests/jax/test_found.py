@@ -1,6 +1,7 @@
 """Faults that generated programs, or a reading of the rules, once showed."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
@@ -46,3 +47,20 @@ def test_an_invariant_callback_does_not_run_for_a_loop_that_xla_knows_to_take_no
 
     agreeing(function, 3)
     assert LOG == []
+
+
+def test_xla_hoists_nothing_out_of_an_empty_chunk():
+    ran = []
+
+    def trip(state):
+        x, i = state
+        nothing = jax.pure_callback(lambda _: np.zeros(0, np.float32), jnp.zeros(0), x)
+        fixed = jax.pure_callback(lambda y: ran.append(y) or y, x, nothing.sum())
+        return x + fixed + jax.pure_callback(lambda i: i, i, i), i + 1
+
+    def function(x):
+        return lax.while_loop(lambda state: state[1] < 0, trip, (x, jnp.float32(0)))
+
+    fast = eqsat.jax.jit(function)
+    assert "batch-pure-calls" in fast.report(jnp.float32(2)).rules
+    assert (fast(jnp.float32(2))[0], ran) == (2, [])

@@ -149,10 +149,6 @@ class Loop:
         varying = self._downstream([*self._body.arguments, *others])
         return [op for op in self._ops if program.is_pure_call(op) and op not in varying]
 
-    def _has_invariant_call(self) -> bool:
-        inner = [op for op in self._program.device_ops(self._body) if op.name == WHILE]
-        return any(Loop(self._program, op).invariant_calls() for op in (self._loop, *inner))
-
     def supply_invariant(self, context: PassContext) -> bool:
         calls = self.invariant_calls() if "_trips" in self._loop.attributes else []
         for op in calls:
@@ -173,9 +169,6 @@ class Loop:
         pairs = zip(self._condition.arguments, self._body.arguments, strict=True)
         deciding = [current for argument, current in pairs if argument in tested]
         if not (calls and self._has_plain_test and late.isdisjoint(deciding)) or self._has_unknowns:
-            return False
-        if "_trips" not in loop.attributes and self._has_invariant_call():
-            # XLA may hoist that call, and would no longer see if the loop never takes a trip.
             return False
         answers = [value for op in calls for value in op.results]
         before = self._upstream([*_used(calls), *deciding])

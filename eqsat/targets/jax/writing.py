@@ -60,8 +60,7 @@ class _Writer:
         if trace := self._plan.program.origin(op).run:
             return trace(*operands)
         if op.name == WHILE:
-            test, trip = [partial(self.block, each) for each in op.blocks]
-            return list(lax.while_loop(lambda state: test(state)[0], trip, operands))
+            return self._loop(op, operands)
         if op.name == CASE:
             return list(lax.switch(operands[0], [partial(self.block, x) for x in op.blocks]))
         if op.name == UNPACK:
@@ -74,6 +73,16 @@ class _Writer:
         number = op.attributes["value"].removeprefix("dense<").partition(">")[0]
         is_zero = not (number.isdigit() and int(number))
         return [zeros(shape, dtype) if is_zero else lax.full(shape, int(number), dtype)]
+
+    def _loop(self, op: Operation, operands: list[Any]) -> list[Any]:
+        program = self._plan.program
+        test, trip = [partial(self.block, each) for each in op.blocks]
+        loop = partial(lax.while_loop, lambda state: test(state)[0], trip)
+        is_chunk = program.primitive(op) == "while" and most_trips(op) is not None
+        if is_chunk and program.summary(op).calls:
+            # XLA cannot see that a chunk is empty, and would hoist a pure callback out of it.
+            return list(lax.cond(test(operands)[0], loop, list, operands))
+        return list(loop(operands))
 
     def _call(self, call: Exchange) -> list[Any]:
         program, values = self._plan.program, self._values
