@@ -52,7 +52,7 @@ def planning(f, args):
 
 
 def row(name, f, args, model):
-    share = planning(f, args)
+    share = median([planning(f, args) for _ in range(3)])
     jit = functools.partial(eqsat.jax.jit, f, numpy_arguments=True, cost_model=model)
     ways = {"jax": jax.jit(f), "default": eqsat.jax.jit(f), "numpy": jit()}
     took = medians(ways | {"unplanned": jit(disable_rules=UNPLANNED)}, args)

@@ -17,15 +17,15 @@ from eqsat.targets.jax.call import call
 from eqsat.targets.jax.planning import JitOptions
 
 CPU = CostModel(
-    round_trip=20,
-    one_way=20,
-    tensor=1,
-    link_byte=1e-4,
+    round_trip=22,
+    one_way=16,
+    tensor=1.9,
+    link_byte=7e-5,
     host_byte=0,
-    packed=2,
+    packed=1.3,
     max_held_bytes=2**20,
 )
-"""From `calibrate()`. docs/benchmarks.md names the machine."""
+"""The medians of several runs of `calibrate()`. docs/benchmarks.md names the machine."""
 
 _TRIPS, _REPEATS, _MANY, _ELEMENTS = 50, 15, 16, 2**16
 _LEAST = 1e-6

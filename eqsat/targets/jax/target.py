@@ -110,7 +110,8 @@ def plan(program: Program, module: Module, model: CostModel, settings: Settings)
     target = JaxTarget(Plan(program, body_of(module)), model)
     held = sum([static_bytes(v.type) or 0 for op in target.host_ops for v in captured(op)])
     cap = model.max_held_bytes if held > (model.max_held_bytes or 0) else None
-    options = Options("free" if model.packed < model.tensor else "keep")
+    # A smaller gain from packing is within the noise of measured prices.
+    options = Options("free" if model.packed < model.tensor / 2 else "keep")
     options = options._replace(model=model._replace(extra_bytes=1e12, max_held_bytes=cap))
     return optimise(target, options, settings.rules, settings.limits, settings.statistics)
 
