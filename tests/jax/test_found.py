@@ -8,7 +8,7 @@ from jax import lax
 
 import eqsat.jax
 from eqsat.targets.jax import passes
-from tests.jax.running import LOG, agreeing, log, square
+from tests.jax.running import LOG, agreeing, log, observed, square
 
 
 @pytest.mark.parametrize("disabled", [(), "hoist-invariant-call"])
@@ -64,3 +64,20 @@ def test_xla_hoists_nothing_out_of_an_empty_chunk():
     fast = eqsat.jax.jit(function)
     assert "batch-pure-calls" in fast.report(jnp.float32(2)).rules
     assert (fast(jnp.float32(2))[0], ran) == (2, [])
+
+
+@pytest.mark.parametrize("trips", [0, 2])
+def test_a_callback_that_left_a_scan_does_not_leave_a_loop_of_no_trips(trips):
+    def noted(x):
+        return jax.pure_callback(lambda x: LOG.append(("ran",)) or x, x, x)
+
+    def function(x, n):
+        def trip(state):
+            return state[0] + 1, lax.fori_loop(0, 3, lambda i, c: c + noted(noted(x) + 1), state[1])
+
+        return lax.while_loop(lambda state: log("test", state[0]) or state[0] < n, trip, (0, x))
+
+    (_, arrays), _, events = observed(eqsat.jax.jit(function), 1, trips)
+    assert [value for _, _, value in arrays] == [trips, 1 + 6 * trips]
+    assert [each for each in events if each != ("ran",)] == [("test", i) for i in range(trips + 1)]
+    assert (("ran",) in events) == (trips > 0)

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from eqsat.ir.core import Block, Operation, Value
@@ -77,12 +78,20 @@ class _Writer:
     def _loop(self, op: Operation, operands: list[Any]) -> list[Any]:
         program = self._plan.program
         test, trip = [partial(self.block, each) for each in op.blocks]
-        loop = partial(lax.while_loop, lambda state: test(state)[0], trip)
-        is_chunk = program.primitive(op) == "while" and most_trips(op) is not None
-        if is_chunk and program.summary(op).calls:
-            # XLA cannot see that a chunk is empty, and would hoist a pure callback out of it.
-            return list(lax.cond(test(operands)[0], loop, list, operands))
-        return list(loop(operands))
+        ops = program.device_ops(op.blocks[1])
+        if "_trips" in op.attributes or not any(map(program.is_pure_call, ops)):
+            return list(lax.while_loop(lambda state: test(state)[0], trip, operands))
+
+        # XLA hoists an invariant pure callback even out of a loop that takes no trip. So the loop
+        # is rotated, and entered only if it takes one.
+        def advance(state: list[Any]) -> list[Any]:
+            following = trip(state[1:])
+            return [*test(following), *following]
+
+        def loop(state: list[Any]) -> list[Any]:
+            return list(lax.while_loop(lambda now: now[0], advance, [np.True_, *state])[1:])
+
+        return list(lax.cond(test(operands)[0], loop, list, operands))
 
     def _call(self, call: Exchange) -> list[Any]:
         program, values = self._plan.program, self._values
