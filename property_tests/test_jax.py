@@ -14,19 +14,13 @@ from property_tests.jax_programs import programs
 from property_tests.profile import IS_LONG, examples
 
 jax = pytest.importorskip("jax")
+from eqsat.report.callbacks import REWRITES  # noqa: E402
 from property_tests.jax_judge import judge  # noqa: E402
 
 PROGRAMS = int(os.environ.get("JAX_PROGRAMS", 2000 if IS_LONG else 20))
 """So many must agree, besides those that both refuse and those in which no callback runs."""
-RULES = [
-    "share-host-call",
-    "hoist-invariant-call",
-    "batch-pure-calls",
-    "lift-logs-from-branch",
-    "sink-logs",
-    "sink-logs-in-chunks",
-    "defer-logs",
-]
+RULES = [name for name in REWRITES if name != "pack-scalars"]
+"""Packing matches wherever it is offered, and not only where it is chosen."""
 
 
 @pytest.fixture

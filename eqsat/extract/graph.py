@@ -25,6 +25,7 @@ class Node(NamedTuple):
 
 
 N = TypeVar("N", bound=Priced)
+T = TypeVar("T")
 
 Graph = Sequence[Sequence[N]]
 """The nodes of each class."""
@@ -94,7 +95,7 @@ def children_first(roots: Iterable[int], children: Callable[[int], Iterable[int]
     return list(order)
 
 
-def reachable(roots: Iterable[int], children: Callable[[int], Iterable[int]]) -> set[int]:
+def reachable(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> set[T]:
     found, stack = set(), list(roots)
     while stack:
         if (eclass := stack.pop()) not in found:

@@ -26,7 +26,7 @@ _SCALE = (
     "A call is as wide as its price, and an op counts as a microsecond. These are no timings."
     " A loop's body and each branch stand once."
 )
-_REWRITES = (
+REWRITES = (
     "hoist-invariant-call",
     "batch-pure-calls",
     "lift-logs-from-branch",
@@ -93,7 +93,7 @@ class Report(Sheet):
             "share-host-call": any(len(call.ops) > 1 for call in calls),
             "pack-scalars": any(op.name == PACK for op in [*ops, *[c.ops[-1] for c in calls]]),
         }
-        self.rules = [r for r in _REWRITES if statistics.matches[r] and taken.get(r, True)]
+        self.rules = [r for r in REWRITES if statistics.matches[r] and taken.get(r, True)]
         """The rewrites that changed something."""
 
     def explain(self) -> list[Explanation]:

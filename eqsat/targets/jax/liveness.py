@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from eqsat.egraph.sites import captured
+from eqsat.extract.graph import reachable
 from eqsat.ir.core import Block, Module, Operation, Region, Value
 from eqsat.targets.jax.program import CASE, WHILE, Program, body_of
 
@@ -43,9 +44,9 @@ def _only(values: Sequence[Value], kept: Sequence[bool]) -> list[Value]:
 
 def _live(program: Program, body: Block) -> set[Operation | Value]:
     needs: defaultdict[Operation | Value, list[Operation | Value]] = defaultdict(list)
-    pending: list[Operation | Value] = [*body.operations[-1].operands]
+    roots: list[Operation | Value] = [*body.operations[-1].operands]
     for op in program.device_ops(body):
-        pending += [op] * bool(program.summary(op).kinds)
+        roots += [op] * bool(program.summary(op).kinds)
         for value in op.results:
             needs[value].append(op)
         yielded = [block.operations[-1].operands for block in op.blocks]
@@ -62,9 +63,4 @@ def _live(program: Program, body: Block) -> set[Operation | Value]:
                 needs[result] += sources
         else:
             needs[op] += captured(op)
-    live: set[Operation | Value] = set()
-    while pending:
-        if (each := pending.pop()) not in live:
-            live.add(each)
-            pending += needs[each]
-    return live
+    return reachable(roots, needs.__getitem__)

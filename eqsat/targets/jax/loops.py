@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import takewhile
 
 from eqsat.egraph.sites import Sites, captured
+from eqsat.extract.graph import reachable
 from eqsat.ir.core import Block, Operation, Value
 from eqsat.partition.cost import static_bytes
 from eqsat.targets.jax.arrays import zero_of
@@ -102,13 +103,7 @@ class Loop:
 
     def _downstream(self, starts: Iterable[Operation | Value]) -> set[Operation | Value]:
         """With the ops and values that depend on them, on this trip or a later one."""
-        found: set[Operation | Value] = set()
-        pending = list(starts)
-        while pending:
-            if (each := pending.pop()) not in found:
-                found.add(each)
-                pending += self._users[each] if isinstance(each, Value) else each.results
-        return found
+        return reachable(starts, lambda x: self._users[x] if isinstance(x, Value) else x.results)
 
     @cached_property
     def _users(self) -> defaultdict[Value, list[Operation | Value]]:

@@ -1,4 +1,4 @@
-"""Handing loops that log to the rules of sink-logs.egg, and taking back what they make."""
+"""Handing loops that log to the rules that sink logs, and taking back what they make."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which loops their prints and summaries may leave. sink-logs.egg does the rewriting."""
+"""Which loops their prints and summaries may leave. The rules in loops/ do the rewriting."""
 
 from __future__ import annotations
 
